@@ -1,0 +1,36 @@
+"""Read a model's activations at one hook point, running no layer beyond it."""
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from transformer_lens.hook_points import HookPoint
+from transformer_lens.model_bridge import TransformerBridge
+
+
+class _Reached(Exception):
+    """Ends the forward pass at the hook, which `stop_at_layer` can only do between blocks."""
+
+
+@torch.no_grad()
+def capture(
+    model: TransformerBridge,
+    tokens: Int[Tensor, "batch pos"],
+    hook_name: str,
+) -> Float[Tensor, "batch pos ..."]:
+    """The activations at `hook_name`. Pad on the right: no position sees what follows it."""
+    if hook_name not in model.hook_dict:
+        raise ValueError(
+            f"{model.cfg.model_name} has no hook point {hook_name!r}. Names look like "
+            f"'blocks.N.hook_resid_pre', with N from 0 to {model.cfg.n_layers - 1}."
+        )
+    found: list[Tensor] = []
+
+    def keep(activations: Tensor, hook: HookPoint) -> None:
+        found.append(activations)
+        raise _Reached
+
+    try:
+        model.run_with_hooks(tokens.to(model.cfg.device), fwd_hooks=[(hook_name, keep)])
+    except _Reached:
+        return found[0]
+    raise ValueError(f"The forward pass of {model.cfg.model_name} never reaches {hook_name!r}.")

@@ -1,0 +1,1 @@
+"""Tools for those who write and hand out the notebooks."""

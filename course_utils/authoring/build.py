@@ -1,0 +1,103 @@
+"""`course-utils build`: write notebooks/ and solutions/ from solutions/src, or find drift."""
+
+import os
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+from nbformat import NotebookNode
+
+from course_utils.authoring.notebooks import Pair, make_pair
+from course_utils.files import replacing
+
+# Under these settings a solution gives the same answers on every machine.
+TEST_SETTINGS = {"COURSE_SAE": "bundled", "CUDA_VISIBLE_DEVICES": ""}
+QUIET = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+
+def build(root: Path, only: Sequence[str] = (), execute: bool = False) -> None:
+    """Write both copies. Unless executed, a solution keeps its outputs while its code is the same."""
+    for name, pair in read_sources(root, only).items():
+        solution = root / "solutions" / name
+        if execute:
+            run_solution(pair.solution, name)
+        elif not _copy_outputs(solution, pair.solution):
+            print(f"solutions/{name} has new code and no outputs: run build --execute.")
+        for path, notebook in (
+            (root / "notebooks" / name, pair.student),
+            (solution, pair.solution),
+        ):
+            with replacing(path) as scratch:
+                scratch.write_text(nbformat.writes(notebook) + "\n", "utf-8", newline="\n")
+
+
+def find_drift(root: Path, only: Sequence[str] = ()) -> list[str]:
+    """Every way in which the generated notebooks differ from what their sources make."""
+    problems = []
+    pairs = read_sources(root, only)
+    for name, pair in pairs.items():
+        if not _copy_outputs(root / "solutions" / name, pair.solution):
+            problems.append(f"solutions/{name} has not been executed with its present code")
+        for folder, notebook in (("notebooks", pair.student), ("solutions", pair.solution)):
+            path = root / folder / name
+            if not path.exists() or nbformat.read(path, 4) != notebook:
+                problems.append(f"{folder}/{name} differs from its source")
+    generated = [] if only else [*root.glob("notebooks/*.ipynb"), *root.glob("solutions/*.ipynb")]
+    return problems + [
+        f"{p.parent.name}/{p.name} has no source" for p in generated if p.name not in pairs
+    ]
+
+
+def read_sources(root: Path, only: Sequence[str] = ()) -> dict[str, Pair]:
+    """The notebooks whose names start with one of `only`, or all of them, by file name."""
+    folder = root / "solutions" / "src"
+    sources = [p for p in sorted(folder.glob("[0-9]*.py")) if p.name.startswith(tuple(only) or "")]
+    if not sources:
+        raise ValueError(f"No matching source in {folder}. Run build at the top of a checkout.")
+    pairs = {f"{source.stem}.ipynb": make_pair(source) for source in sources}
+    names = Counter(exercise.name for pair in pairs.values() for exercise in pair.exercises)
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise ValueError(f"Each exercise needs a name of its own, but {repeated} repeat.")
+    return pairs
+
+
+def run_solution(
+    notebook: NotebookNode, name: str, settings: dict[str, str] = TEST_SETTINGS
+) -> None:
+    """Execute `notebook` in a scratch folder, and keep nothing that is particular to this run."""
+    print(f"Running {name}", flush=True)
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        fresh = {"COURSE_WORK": ".", "COURSE_CACHE": str(Path(scratch, "cache"))}
+        client = NotebookClient(notebook, record_timing=False, store_widget_state=False)
+        metadata = nbformat.from_dict(notebook.metadata)
+        client.execute(cwd=scratch, env=os.environ | QUIET | fresh | settings)
+    notebook.metadata = metadata
+    for cell in _code(notebook):
+        # Warnings quote local paths, and a widget cannot be drawn without its kernel.
+        sys.stderr.writelines(out.text for out in cell.outputs if out.get("name") == "stderr")
+        cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
+        for output in cell.outputs:
+            if "application/vnd.jupyter.widget-view+json" in output.get("data", {}):
+                output.data = {"text/plain": "Run this cell to use the widget."}
+    print(f"Ran {name} in {time.perf_counter() - started:.0f} s")
+
+
+def _code(notebook: NotebookNode) -> list[NotebookNode]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def _copy_outputs(path: Path, notebook: NotebookNode) -> bool:
+    """Give `notebook` the outputs saved at `path`, if those come from the very same code."""
+    old, new = _code(nbformat.read(path, 4)) if path.exists() else [], _code(notebook)
+    # nbval never compares a cell that has no execution count.
+    if [cell.source for cell in old if cell.execution_count] != [cell.source for cell in new]:
+        return False
+    for source, target in zip(old, new, strict=True):
+        target.outputs, target.execution_count = source.outputs, source.execution_count
+    return True

@@ -1,0 +1,53 @@
+"""Turn an exercise cell, which is one import from `reference`, into its answer and its stub."""
+
+import ast
+import builtins
+import importlib.util
+import re
+import symtable
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Exercise(NamedTuple):
+    name: str
+    module: str
+    answer: str
+    stub: str
+
+
+def read_exercise(cell: str) -> Exercise:
+    """Read the function that an exercise cell imports, without running its module."""
+    match = re.fullmatch(r"from (course_utils\.reference\.\w+) import (\w+)", cell.strip())
+    if not match:
+        raise ValueError(f"An exercise cell is one import from course_utils.reference, not: {cell}")
+    module, name = match.groups()
+    spec = importlib.util.find_spec(module)
+    source = Path(spec.origin).read_text(encoding="utf-8") if spec and spec.origin else ""
+    functions = {f.name: f for f in ast.parse(source).body if isinstance(f, ast.FunctionDef)}
+    if name not in functions or not ast.get_docstring(functions[name]):
+        raise ValueError(f"{module} has no function {name} with a docstring.")
+    function, lines = functions[name], source.splitlines()
+    first = min(node.lineno for node in [function, *function.decorator_list]) - 1
+    answer = "\n".join(lines[first : function.end_lineno])
+    stub = "\n".join([*lines[first : function.body[0].end_lineno], "    raise NotImplementedError"])
+    return Exercise(name, module, answer, stub)
+
+
+def defined_names(code: str) -> set[str]:
+    """The global names that a cell binds."""
+    symbols = symtable.symtable(code, "<cell>", "exec").get_symbols()
+    return {s.get_name() for s in symbols if s.is_imported() or s.is_assigned()}
+
+
+def needed_names(code: str) -> set[str]:
+    """The global names that a cell reads and neither it nor Python provides."""
+    used = set(_globals_read(symtable.symtable(code, "<cell>", "exec")))
+    return used - defined_names(code) - set(dir(builtins))
+
+
+def _globals_read(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced())
+    for inner in scope.get_children():
+        yield from _globals_read(inner)

@@ -1,0 +1,104 @@
+"""What checks are written with: call the student's function, compare, and explain a failure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from course_utils.checks import Answer, CheckFailed
+
+
+def call(function: Answer, *args: Any, **kwargs: Any) -> Any:
+    """Call `function`, insisting that it returns something and leaves its tensors as they were."""
+    inputs = [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)]
+    before = [tensor.detach().clone() for tensor in inputs]
+    try:
+        result = function(*args, **kwargs)
+    except Exception as error:
+        if inputs:
+            error.add_note(f"  input shapes: {[tuple(tensor.shape) for tensor in before]}")
+        raise
+    require(result is not None, "It returned None: is a `return` missing?")
+    for old, new in zip(before, inputs, strict=True):
+        message = "It changed its input in place: work on a copy."
+        require(torch.equal(old, new), message, expected=old, actual=new)
+    return result
+
+
+def require(
+    condition: bool | Tensor,
+    message: str,
+    *,
+    given: Any = None,
+    expected: Any = None,
+    actual: Any = None,
+) -> None:
+    """Fail with `message`, and whichever of input, expected and actual are known."""
+    if not condition:
+        shown = {"input": given, "expected": expected, "actual": actual}
+        lines = [f"  {label + ':':9} {_show(v)}" for label, v in shown.items() if v is not None]
+        raise CheckFailed("\n".join([message, *lines]))
+
+
+def expect(
+    actual: Any,
+    expected: Any,
+    *,
+    given: Any,
+    mistakes: Mapping[str, Any] | None = None,
+    otherwise: str = "The values are not the expected ones.",
+    tolerance: float = 1e-4,
+) -> None:
+    """Fail unless the numbers agree. `mistakes` maps a message to the wrong result it explains."""
+    if close(actual, expected, tolerance):
+        return
+    got, wanted = _numbers(actual), _numbers(expected)
+    if got is None:
+        otherwise = f"Numbers were expected, but this is a {type(actual).__name__}."
+    elif wanted is not None and got.shape != wanted.shape:
+        otherwise = f"The shape is {tuple(got.shape)}, and should be {tuple(wanted.shape)}."
+    elif not got.isfinite().all():
+        otherwise = (
+            "The result holds NaN or infinity: look for a division by zero or an empty mean."
+        )
+    named = (text for text, wrong in (mistakes or {}).items() if close(actual, wrong, tolerance))
+    require(False, next(named, otherwise), given=given, expected=expected, actual=actual)
+
+
+def expect_parts(result: Any, *names: str) -> tuple[Any, ...]:
+    """The parts of a result that should be a tuple with one entry for each of `names`."""
+    fits = isinstance(result, tuple | list) and len(result) == len(names)
+    require(fits, f"Return a tuple of {len(names)}: ({', '.join(names)}).", actual=result)
+    return tuple(result)
+
+
+def close(a: Any, b: Any, tolerance: float = 1e-4) -> bool:
+    """Whether two numbers, lists, arrays or tensors have the same shape and values."""
+    x, y = _numbers(a), _numbers(b)
+    if x is None or y is None or x.shape != y.shape:
+        return False
+    return torch.allclose(x, y, rtol=tolerance, atol=tolerance)
+
+
+def _numbers(value: Any) -> Tensor | None:
+    try:
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        return torch.tensor(plain, dtype=torch.float64)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} = {_show(part)}" for name, part in value.items())
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_show, value))})"
+    numbers = None if isinstance(value, str | bool) else _numbers(value)
+    if numbers is None:
+        return str(value)[:400]
+    if numbers.numel() > 30:
+        return f"shape {tuple(numbers.shape)}, starting {_show(numbers.flatten()[:6])}"
+    if numbers.ndim == 0:
+        return f"{numbers.item():.5g}"
+    return f"[{', '.join(map(_show, numbers))}]"

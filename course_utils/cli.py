@@ -1,0 +1,89 @@
+"""The `course-utils` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+
+from course_utils.sae_settings import TrainSettings
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (ValueError, OSError) as error:
+        sys.exit(f"course-utils: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="course-utils", description="The workbook's tools.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    start = commands.add_parser("start", help="copy the notebooks to a folder of your own")
+    start.add_argument("folder", type=Path, nargs="?", default=Path("workspace"))
+    start.set_defaults(run=_start)
+
+    build = commands.add_parser("build", help="make notebooks/ and solutions/ from solutions/src")
+    build.add_argument("only", nargs="*", metavar="NUMBER", help="such as 04 (default: all)")
+    mode = build.add_mutually_exclusive_group()
+    mode.add_argument("--execute", action="store_true", help="refresh the solutions' outputs")
+    mode.add_argument("--check", action="store_true", help="write nothing, and fail on drift")
+    build.set_defaults(run=_build)
+
+    train = commands.add_parser("train-sae", help="train a TopK sparse autoencoder")
+    train.add_argument("--out", type=Path, required=True, help="the SAE's folder")
+    text = train.add_mutually_exclusive_group(required=True)
+    text.add_argument("--text", type=Path, nargs="+", help=".txt, .md or .jsonl files, or folders")
+    text.add_argument("--dataset", help="a Hugging Face data set, which is streamed")
+    train.add_argument("--dataset-config", help="that data set's configuration")
+    train.add_argument("--split", default="train", help="that data set's split (default: train)")
+    train.add_argument("--column", default="text", help="the field with the text (default: text)")
+    train.add_argument("--cache", type=Path, help="keep activations here between epochs and runs")
+    train.add_argument("--half", action="store_true", help="store the weights in float16")
+    for setting in fields(TrainSettings):
+        option, meaning = f"--{setting.name.replace('_', '-')}", setting.metadata["help"]
+        if setting.type is bool:
+            train.add_argument(option, action="store_true", help=meaning)
+        else:
+            meaning += " (default: %(default)s)"
+            train.add_argument(option, type=setting.type, default=setting.default, help=meaning)
+    train.set_defaults(run=_train_sae)
+    return parser
+
+
+def _start(arguments: argparse.Namespace) -> None:
+    from course_utils.authoring.start import start
+
+    start(arguments.folder)
+
+
+def _build(arguments: argparse.Namespace) -> None:
+    from course_utils.authoring.build import build, find_drift
+
+    if not arguments.check:
+        build(Path.cwd(), arguments.only, arguments.execute)
+    elif problems := find_drift(Path.cwd(), arguments.only):
+        sys.exit("\n".join([*problems, "Edit solutions/src, then run course-utils build."]))
+
+
+def _train_sae(arguments: argparse.Namespace) -> None:
+    settings = TrainSettings(**{f.name: getattr(arguments, f.name) for f in fields(TrainSettings)})
+
+    from course_utils.sae_training import train_sae
+
+    report = train_sae(
+        settings,
+        arguments.out,
+        text=arguments.text or (),
+        dataset=arguments.dataset,
+        dataset_config=arguments.dataset_config,
+        split=arguments.split,
+        column=arguments.column,
+        cache=arguments.cache,
+        half=arguments.half,
+    )
+    print(f"Saved in {arguments.out}\n{report}")

@@ -1,0 +1,47 @@
+"""Where the bundled files live, and how every other file is read and written."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import platformdirs
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries `data` and `notebooks` inside the package; a checkout has them beside it.
+ROOT = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+DATA = ROOT / "data"
+NOTEBOOKS = ROOT / "notebooks"
+
+
+def cache_dir() -> Path:
+    """The folder for results that can be computed or fetched again; `COURSE_CACHE` moves it."""
+    return Path(os.environ.get("COURSE_CACHE") or platformdirs.user_cache_dir("course-utils"))
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open a user's file as Unicode text, with or without a byte-order mark."""
+    with path.open("rb") as raw:
+        encoding = json.detect_encoding(raw.read(4))
+    try:
+        with path.open(encoding=encoding) as text:
+            yield text
+    except UnicodeError as error:
+        raise ValueError(
+            f"{path} is not Unicode text. Save it again as UTF-8 (in Excel: 'CSV UTF-8')."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once it has been written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

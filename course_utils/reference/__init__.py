@@ -1,0 +1,1 @@
+"""The answer to each exercise, one module a topic. The notebooks are built from these."""
