@@ -2,6 +2,7 @@
 
 import torch
 from jaxtyping import Float, Int
+from sae_lens import SAE
 from torch import Tensor
 from transformer_lens.hook_points import HookPoint
 from transformer_lens.model_bridge import TransformerBridge
@@ -34,3 +35,15 @@ def capture(
     except _Reached:
         return found[0]
     raise ValueError(f"The forward pass of {model.cfg.model_name} never reaches {hook_name!r}.")
+
+
+def encode_flat(sae: SAE, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_sae"]:
+    """`sae.encode` on vectors of width d_in, even for an SAE that wants its heads apart."""
+    return sae.encode(x.unsqueeze(-2) if sae.hook_z_reshaping_mode else x)
+
+
+def latent_activations(
+    model: TransformerBridge, sae: SAE, tokens: Int[Tensor, "batch pos"]
+) -> Float[Tensor, "batch pos d_sae"]:
+    """The SAE's latents on `tokens`, without attaching it or finishing the forward pass."""
+    return encode_flat(sae, capture(model, tokens, sae.cfg.metadata.hook_name).flatten(2))

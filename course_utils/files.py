@@ -45,3 +45,8 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def work_path(name: str) -> Path:
+    """Where a notebook saves the student's work: in `records`, here or under `COURSE_WORK`."""
+    return Path(os.environ.get("COURSE_WORK") or ".", "records", name)

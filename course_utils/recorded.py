@@ -5,7 +5,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from safetensors.torch import load_file, save_file
+import numpy as np
+import torch
 from torch import Tensor
 
 from course_utils.files import DATA, cache_dir, replacing
@@ -24,11 +25,13 @@ def recorded(name: str, key: Mapping[str, Any], compute: Callable[[], Tensors]) 
     That means the weights, the inputs, the settings, and a version to raise when the method
     changes. With `COURSE_CACHE=data`, a new result lands among the bundled ones.
     """
-    file = f"recorded/{name}-{digest(key)}.safetensors"
+    file = f"recorded/{name}-{digest(key)}.npz"
     for folder in (DATA, cache_dir()):
         if (folder / file).exists():
-            return load_file(folder / file)
-    result = {part: tensor.cpu().contiguous() for part, tensor in compute().items()}
+            with np.load(folder / file) as arrays:
+                return {part: torch.from_numpy(arrays[part]) for part in arrays}
+    result = {part: tensor.detach().cpu() for part, tensor in compute().items()}
+    arrays = {part: tensor.numpy() for part, tensor in result.items()}
     with replacing(cache_dir() / file) as scratch:
-        save_file(result, scratch)
+        np.savez_compressed(scratch, **arrays)
     return result

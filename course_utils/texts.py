@@ -2,18 +2,37 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from course_utils.files import open_text
+from course_utils.files import DATA, open_text
 
 SUFFIXES = (".txt", ".md", ".jsonl")
+WEB_TEXT = ("HuggingFaceFW/fineweb", "sample-10BT")
+WEB_DOCUMENTS, WEB_CHARACTERS = 200, 1000
 
 
 class Document(NamedTuple):
     text: str
     source: str
+
+
+def load_texts(own: str | Path | None = None, web: bool = False) -> list[Document]:
+    """Your own file or folder, if given. Otherwise the bundled texts, and web text if asked for."""
+    if own:
+        if documents := list(file_documents([own])):
+            return documents
+        raise ValueError(f"{own} is empty.")
+    documents = list(file_documents([DATA / "texts"]))
+    if web:
+        try:
+            pages = list(islice(hub_documents(*WEB_TEXT), WEB_DOCUMENTS))
+        except OSError as error:
+            print(f"No web text: {WEB_TEXT[0]} did not load ({type(error).__name__}).")
+        else:
+            documents += [Document(text[:WEB_CHARACTERS], source) for text, source in pages]
+    return documents
 
 
 def file_documents(paths: Sequence[str | Path], column: str = "text") -> Iterator[Document]:

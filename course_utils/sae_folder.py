@@ -1,0 +1,97 @@
+"""The folder of a training run: its record, its checkpoint, and the finished SAE."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from sae_lens import TopKSAE, TopKSAEConfig
+from sae_lens.saes.sae import SAEMetadata
+
+from course_utils.files import replacing
+from course_utils.models import quiet_about_model_kwargs
+from course_utils.sae_settings import TrainSettings
+from course_utils.sae_step import TopKTrainer, Weights
+
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    """Accepts a new or empty folder, or one with an unfinished run under the same settings."""
+
+    def __init__(self, path: Path, settings: TrainSettings) -> None:
+        self.path, self.settings = path, settings
+        self._file, self._checkpoint = path / "training.json", path / "checkpoint.pt"
+        self._record: dict[str, Any] = {}
+        if not self._file.exists():
+            if path.is_file() or any(path.glob("[!.]*")):
+                raise ValueError(f"{path} already holds something else. Choose a new folder.")
+            return
+        self._record = json.loads(self._file.read_text("utf-8"))
+        if self._record.get("format_version") != FORMAT_VERSION:
+            raise ValueError(f"{self._file} is in a format that this release does not know.")
+        if "report" in self._record:
+            raise ValueError(f"{path} holds a finished SAE. Choose a new folder.")
+        if other := {k: v for k, v in self._record["settings"].items() if v != vars(settings)[k]}:
+            raise ValueError(
+                f"The run in {path} began with {other}. Match it, or use a new folder."
+            )
+
+    def begin(self, text_fingerprint: str) -> None:
+        if self._record.get("text", text_fingerprint) != text_fingerprint:
+            raise ValueError(f"The run in {self.path} began on other text. Use a new folder.")
+        self._write(
+            format_version=FORMAT_VERSION, settings=asdict(self.settings), text=text_fingerprint
+        )
+
+    def save_progress(self, trainer: TopKTrainer, buffers_done: int) -> None:
+        state = [buffers_done, list(trainer.weights), trainer.optimizer.state_dict()]
+        with replacing(self._checkpoint) as scratch, scratch.open("wb") as file:
+            torch.save(state, file)
+
+    def restore_progress(self, trainer: TopKTrainer) -> int:
+        """Load the checkpoint, if there is one, and return how many buffers it has seen."""
+        if not self._checkpoint.exists():
+            return 0
+        buffers_done, weights, optimizer = torch.load(self._checkpoint, "cpu", weights_only=True)
+        for weight, saved in zip(trainer.weights, weights, strict=True):
+            weight.copy_(saved)
+        trainer.optimizer.load_state_dict(optimizer)
+        return buffers_done
+
+    def save_sae(self, weights: Weights, half: bool) -> TopKSAE:
+        """Save in SAELens's format, and return the SAE as it will load in float32."""
+        settings = self.settings
+        metadata = SAEMetadata(
+            model_name=settings.model,
+            hook_name=settings.hook,
+            context_size=settings.context,
+            prepend_bos=True,
+            model_from_pretrained_kwargs={"center_writing_weights": True}
+            if settings.center
+            else {},
+        )
+        d_sae, d_in = weights.W_dec.shape
+        heads = "hook_z" if settings.hook.endswith("hook_z") else "none"
+        with quiet_about_model_kwargs():
+            sae = TopKSAE(
+                TopKSAEConfig(
+                    d_in, d_sae, k=settings.k, reshape_activations=heads, metadata=metadata
+                )
+            )
+        sae.load_state_dict(weights._asdict() | {"W_enc": weights.W_enc.T})
+        sae.to(torch.float16 if half else torch.float32).save_model(self.path)
+        # Only the file is float16: whoever loads it gets float32, which the models run in.
+        config = sae.float().cfg.to_dict()
+        (self.path / "cfg.json").write_text(json.dumps(config, indent=2) + "\n", "utf-8")
+        return sae.to(weights.W_dec.device)
+
+    def finish(self, **results: Any) -> None:
+        self._write(**results)
+        self._checkpoint.unlink()
+
+    def _write(self, **entries: Any) -> None:
+        self._record |= entries
+        with replacing(self._file) as scratch:
+            scratch.write_text(json.dumps(self._record, indent=2) + "\n", "utf-8")

@@ -1,0 +1,140 @@
+"""Train a TopK SAE on a model's activations. docs/train-sae.md describes the method."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from sae_lens import SAETransformerBridge
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from course_utils.devices import default_device, fastest_dtype
+from course_utils.recorded import digest
+from course_utils.sae_bos import add_bos_latent, is_outlier
+from course_utils.sae_data import Split, split_windows, window_activations
+from course_utils.sae_evaluation import Report, evaluate
+from course_utils.sae_folder import RunFolder
+from course_utils.sae_settings import TrainSettings
+from course_utils.sae_step import TopKTrainer, Weights, initial_weights
+from course_utils.texts import file_documents, hub_documents
+
+CHECKPOINT_SECONDS = 30
+
+
+def train_sae(
+    settings: TrainSettings,
+    out: str | Path,
+    *,
+    text: Sequence[str | Path] | str | Path = (),
+    dataset: str | None = None,
+    dataset_config: str | None = None,
+    split: str = "train",
+    column: str = "text",
+    cache: str | Path | None = None,
+    half: bool = False,
+) -> Report:
+    """Train on `text` (files or folders) or a hub `dataset`, and save the SAE in `out`.
+
+    Called again after an interruption, it carries on. It never replaces a finished SAE.
+    """
+    if bool(text) == bool(dataset):
+        raise ValueError("Give either text files or a data set.")
+    folder, device = RunFolder(Path(out), settings), default_device()
+    documents = (
+        hub_documents(dataset, dataset_config, split, column)
+        if dataset
+        else file_documents([text] if isinstance(text, str | Path) else text, column)
+    )
+    auto = settings.precision == "auto"
+    dtype = fastest_dtype(device) if auto else getattr(torch, settings.precision)
+    model = SAETransformerBridge.boot_transformers(
+        settings.model, device=device, dtype=dtype, center_writing_weights=settings.center
+    )
+    if settings.context > model.cfg.n_ctx:
+        raise ValueError(f"context is over {settings.model}'s limit of {model.cfg.n_ctx} tokens.")
+    data = split_windows(
+        documents,
+        model.tokenizer,
+        context=settings.context,
+        tokens=settings.tokens,
+        held_out_tokens=settings.held_out,
+        read_all=not dataset,
+        seed=settings.seed,
+    )
+    activations = None
+    if cache:  # The sum tells apart two models that were saved under one name.
+        weights_sum = sum(weight.sum().item() for weight in model.parameters())
+        key = [settings.model, f"{weights_sum:.4g}", settings.hook, settings.center, str(dtype)]
+        activations = Path(cache, digest(key))
+    sae = folder.save_sae(_fit(model, data, settings, folder, activations, dtype), half)
+    report = evaluate(model, sae, data.held_out.tokens(0, len(data.held_out.order)))
+    folder.finish(dtype=str(dtype), report=report._asdict())
+    return report
+
+
+def k_schedule(step: int, steps_in_epoch: int, k_start: int, k_end: int) -> int:
+    """Linear from k_start to k_end over the first half of the first epoch (Cheng et al., 4.1.3)."""
+    return round(k_start + (k_end - k_start) * min(1.0, 2 * step / steps_in_epoch))
+
+
+def _fit(
+    model: SAETransformerBridge,
+    data: Split,
+    settings: TrainSettings,
+    folder: RunFolder,
+    cache: Path | None,
+    dtype: torch.dtype,
+) -> Weights:
+    """Go through the windows one buffer at a time. A buffer's place in the run seeds its order."""
+    windows, size = data.train, settings.buffer // settings.context
+    firsts = range(0, len(windows.order), size)
+
+    def load(first: int, count: int = size) -> Float[Tensor, "window pos d_in"]:
+        return window_activations(model, windows.tokens(first, count), settings.hook, cache)
+
+    sample = load(0, max(1, 8192 // settings.context)).float()
+    reserved = int(is_outlier(sample))  # One latent and the first position, or neither.
+    bos, sample = sample[0, 0], sample[:, reserved:].flatten(0, 1)
+    # Adam's steps have a fixed size, so the biases learn alike only if every layer is scaled alike.
+    scale = (sample - sample.mean(0)).square().mean().sqrt()
+    latents = settings.latents - reserved
+    k_start = min(max(settings.k_start, settings.k), latents)
+    trainer = TopKTrainer(
+        initial_weights(sample / scale, latents, k_start, settings.seed),
+        settings.learning_rate,
+        dtype,
+    )
+    steps = [
+        min(size, len(windows.order) - first) * (settings.context - reserved) // settings.batch
+        for first in firsts
+    ]
+    if not steps[0]:
+        raise ValueError(f"The training text does not fill one batch of {settings.batch} tokens.")
+
+    folder.begin(data.fingerprint)
+    done, saved_at = folder.restore_progress(trainer), time.monotonic()
+    plan = list(zip(firsts, steps, strict=True)) * settings.epochs
+    step = sum(count for _, count in plan[:done])
+    with tqdm(
+        desc="Training", unit=" steps", total=sum(steps) * settings.epochs, initial=step
+    ) as bar:
+        for turn, (first, count) in enumerate(plan[done:], start=done):
+            rows = load(first)[:, reserved:].flatten(0, 1)
+            order = np.random.default_rng([settings.seed, turn]).permutation(len(rows))
+            for batch in torch.from_numpy(order).split(settings.batch)[:count]:
+                k = k_schedule(step, sum(steps), k_start, settings.k)
+                trainer.step(rows[batch].float() / scale, k)
+                step += 1
+                bar.update()
+            if turn + 1 == len(plan) or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                if not trainer.weights.W_dec.isfinite().all():
+                    raise ValueError("Training diverged. Start again with a lower learning rate.")
+                folder.save_progress(trainer, turn + 1)
+                saved_at = time.monotonic()
+
+    W_enc, b_enc, W_dec, b_dec = trainer.weights
+    weights = Weights(W_enc, b_enc * scale, W_dec, b_dec * scale)
+    return add_bos_latent(weights, bos, sample) if reserved else weights

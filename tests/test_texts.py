@@ -1,0 +1,68 @@
+import json
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from course_utils import texts
+from course_utils.files import DATA
+from course_utils.texts import file_documents, load_texts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_files_read_alike_however_they_were_saved(tmp_path, encoding, newline):
+    files = {"a.txt": "\nCafé\nnoir\n \n\n東京\n", "b.JSONL": '{"Text": "null"}\n\n{"text": " "}\n'}
+    for name, content in files.items():
+        (tmp_path / name).write_text(content, encoding, newline=newline)
+    assert load_texts(tmp_path) == [
+        ("Café\nnoir", "a.txt:2"),
+        ("東京", "a.txt:6"),
+        ("null", "b.JSONL:1"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "café au lait".encode("cp1252"), "Save it again as UTF-8"),
+        ("a.txt", b"\n", "is empty"),
+        ("a.pdf", b"%PDF", "no text to read"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": ', "line 2 is not JSON"),
+        ("a.jsonl", b'{"body": "a"}', r"no text under 'text'.*body"),
+    ],
+)
+def test_an_unreadable_file_is_explained(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        load_texts(tmp_path / name)
+
+
+def test_web_text_is_streamed_and_added(tmp_path, monkeypatch, capsys):
+    """The stand-in is laid out as the hub's data set is: Parquet files under a named configuration."""
+    (tmp_path / "sample").mkdir()
+    pd.DataFrame({"text": ["web " * 900] * 300, "id": range(300)}).to_parquet(
+        tmp_path / "sample/0.parquet"
+    )
+    files = [{"split": "train", "path": "sample/*"}]
+    card = {"configs": [{"config_name": texts.WEB_TEXT[1], "data_files": files}]}
+    (tmp_path / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
+    monkeypatch.setattr(texts, "WEB_TEXT", (str(tmp_path), texts.WEB_TEXT[1]))
+    added = load_texts(web=True)[len(load_texts()) :]
+    assert [len(document.text) for document in added] == [
+        texts.WEB_CHARACTERS
+    ] * texts.WEB_DOCUMENTS
+    (tmp_path / "sample/0.parquet").unlink()
+    assert load_texts(web=True) == load_texts()
+    assert "No web text" in capsys.readouterr().out
+
+
+def test_the_bundled_texts_are_long_varied_and_marked(bundled):
+    rows = [
+        json.loads(line) for f in DATA.glob("texts/*.jsonl") for line in f.read_bytes().splitlines()
+    ]
+    assert {row["author"] for row in rows} == {"model-written"}
+    assert len({row["genre"] for row in rows}) == 10
+    assert min(Counter(row["topic"] for row in rows)[t] for t in ("star_wars", "near_miss")) >= 20
+    encode = bundled.model.tokenizer.encode
+    assert sum(len(encode(d.text)) for d in file_documents([DATA / "texts"])) >= 40_000
