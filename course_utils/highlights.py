@@ -1,0 +1,84 @@
+"""Text with a latent's activation on each token, and its picture in HTML."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import NamedTuple
+
+from tokenizers.decoders import ByteLevel
+
+_TO_MARKS = str.maketrans(" \n\t", "ĠĊĉ")
+_FROM_MARKS = str.maketrans("ĠĊĉ", " \n\t")
+_LONGEST_RUN = 16  # Tokens can straddle characters, so a run of them may end only with its word.
+
+
+class Example(NamedTuple):
+    pieces: list[str]
+    activations: list[float]
+    source: str
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    @property
+    def peak(self) -> float:
+        return max(self.activations, default=0.0)
+
+    def _repr_html_(self) -> str:
+        return Examples([self])._repr_html_()
+
+
+class Examples(list[Example]):
+    """A list of examples that a notebook draws on one colour scale."""
+
+    def _repr_html_(self) -> str:
+        return examples_html(self, max(example.peak for example in self)) if self else ""
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{example.peak:5.1f}  {example.text!r}" for example in self)
+
+
+def make_example(tokens: Sequence[str], activations: Sequence[float], source: str) -> Example:
+    """Decode byte-level tokens. Those that share a character merge, and keep the larger value."""
+    pieces, values, first = [], [], 0
+    while first < len(tokens):
+        piece, count = tokens[first].translate(_FROM_MARKS), 1  # For a token that is already text.
+        for size in range(1, _LONGEST_RUN + 1):
+            run = [token.translate(_TO_MARKS) for token in tokens[first : first + size]]
+            if "\ufffd" not in (decoded := ByteLevel().decode(run)):
+                piece, count = decoded, size
+                break
+        pieces.append(piece)
+        values.append(float(max(activations[first : first + count])))
+        first += count
+    return Example(pieces, values, source)
+
+
+def examples_html(examples: Sequence[Example], largest: float) -> str:
+    """A row for each example. An activation of `largest` gets the full colour."""
+    if not examples:
+        return "<p>The latent does not fire on this text.</p>"
+    rows = "".join(
+        '<div style="display:flex;gap:12px;padding:3px 0;border-top:1px solid #8884">'
+        f'<b style="flex:0 0 3.2em;text-align:right">{example.peak:.1f}</b>'
+        f'<div style="flex:1;white-space:pre-wrap">{_coloured(example, largest)}</div>'
+        f'<small style="flex:0 1 11em;opacity:.7;overflow-wrap:anywhere">{escape(example.source)}</small>'
+        "</div>"
+        for example in examples
+    )
+    return f'<div class="tex2jax_ignore mathjax_ignore">{rows}</div>'
+
+
+def visible(text: str) -> str:
+    """`text` as HTML that shows its line breaks and stays on one line."""
+    return escape(text).replace("\n", "↵")
+
+
+def _coloured(example: Example, largest: float) -> str:
+    return "".join(
+        f'<span title="{value:.2f}" style="background:rgba(230,140,0,{0.1 + 0.75 * value / largest:.2f})">'
+        f"{visible(piece)}</span>"
+        if value > 0
+        else f"<span>{visible(piece)}</span>"
+        for piece, value in zip(example.pieces, example.activations, strict=True)
+    )
