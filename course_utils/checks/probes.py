@@ -1,0 +1,218 @@
+"""Checks for the exercises of notebook 01 that need no language model."""
+
+import math
+from typing import Any
+
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import Tensor
+
+from course_utils.checks import Answer
+from course_utils.checks.expecting import call, close, expect, expect_parts, require
+from course_utils.intervals import rate_interval
+from course_utils.probing import Labelled, Probe
+
+
+def check_split_by_entity(function: Answer) -> None:
+    entities = [f"city {n}" for n in (torch.randperm(130) % 50).tolist()]
+    for shares in ([0.5, 0.2, 0.3], [0.74, 0.26]):
+        given = list(entities)
+        parts = call(function, given, shares, 1)
+        require(given == entities, "It changed the list of entities: work on a copy.")
+        require(len(parts) == len(shares), "Return one list for each share.", actual=len(parts))
+        require(
+            sorted(row for part in parts for row in part) == list(range(len(entities))),
+            "Every row number should appear exactly once across the parts.",
+            given=f"{len(entities)} rows",
+            actual=str(parts),
+        )
+        names = [{entities[row] for row in part} for part in parts]
+        require(
+            sum(map(len, names)) == 50,
+            "Rows about one entity are in different parts: shuffle the entities, not the rows.",
+        )
+        expected = [share * 50 for share in shares]
+        require(
+            all(abs(len(n) - size) < 1.01 for n, size in zip(names, expected, strict=True)),
+            "The parts do not hold their shares of the 50 distinct entities.",
+            given=shares,
+            expected=expected,
+            actual=[len(n) for n in names],
+        )
+        first, again, other = ({*map(int, function(entities, shares, s)[0])} for s in (1, 1, 2))
+        require(first == again, "The same seed gave two different splits.")
+        require(first != other, "Two seeds gave the same split: shuffle, using the seed.")
+
+
+def _probe(result: Any) -> Probe:
+    direction, bias = expect_parts(result, "direction", "bias")
+    require(isinstance(result, Probe), "Return `Probe(direction, bias)`, not a plain tuple.")
+    require(
+        isinstance(direction, Tensor) and direction.dtype == torch.float32,
+        "The direction should be a float32 tensor.",
+        actual=str(getattr(direction, "dtype", type(direction))),
+    )
+    return Probe(direction, bias)
+
+
+def check_mass_mean_probe(function: Answer) -> None:
+    # Three True rows and six False ones, scattered evenly about two planted centres.
+    middle, gap = torch.randn(5) + 2, torch.randn(5) + 1
+    centres = {True: middle + gap / 2, False: middle - gap / 2}
+    a, b = torch.randn(2, 5)
+    labels = torch.tensor([True, False, False, True, False, False, False, True, False])
+    scatter = torch.stack([a, a, -a, b, b, -b, 2 * a, -a - b, -2 * a])
+    activations = torch.stack([centres[label] for label in labels.tolist()]) + scatter
+    direction, bias = _probe(call(function, activations, labels))
+    given = {"mean of the True rows": centres[True], "mean of the False rows": centres[False]}
+    mistakes = {
+        "The direction points from True to False: subtract the other way round.": -gap,
+        "The direction has been scaled to length 1: keep its length.": gap / gap.norm(),
+    }
+    expect(direction, gap, given=given, mistakes=mistakes)
+    mistakes = {
+        "The bias has the wrong sign: the midpoint should score zero.": middle @ gap,
+        "The boundary passes through the mean of all rows, which leans towards the larger class: "
+        "use the midpoint of the two class means.": -activations.mean(dim=0) @ gap,
+    }
+    otherwise = "The point halfway between the two means does not score zero."
+    expect(bias, -middle @ gap, given=given, mistakes=mistakes, otherwise=otherwise)
+
+
+def _scoring(probe: Probe, labels: Tensor, right: int) -> Tensor:
+    """Activations of which `probe` labels exactly the first `right` correctly, by a margin."""
+    says_true = labels == (torch.arange(len(labels)) < right)
+    scores = (2 * says_true - 1) * (0.1 + 0.3 * torch.rand(len(labels)))
+    points = torch.randn(len(labels), len(probe.direction))
+    shortfall = scores - (points @ probe.direction + probe.bias)
+    return points + shortfall[:, None] * probe.direction / probe.direction.square().sum()
+
+
+def check_probe_accuracy(function: Answer) -> None:
+    probe, labels = Probe(torch.randn(5) + 1, 3.0), torch.arange(23) % 3 == 0
+    for right in (23, int(torch.randint(17, 22, ()))):
+        result = call(function, probe, _scoring(probe, labels, right), labels)
+        require(hasattr(result, "low"), "Return the Interval that `rate_interval` gives.")
+        given = f"23 rows, of which 8 are True and the probe gets {right} right"
+        mistakes = {
+            "Right and wrong are swapped: a score above zero means True.": 1 - right / 23,
+            "Every row was called False: add the bias, and compare the score with zero.": 15 / 23,
+            "This is the share of rows called True, not of rows called correctly.": 8 / 23,
+        }
+        expect(result.value, right / 23, given=given, mistakes=mistakes)
+        otherwise = "The interval is off: give `rate_interval` the number right and the total."
+        expect(result, rate_interval(right, 23), given=given, otherwise=otherwise)
+
+
+def check_logistic_probe(function: Answer) -> None:
+    labels = torch.arange(300) % 3 == 0
+    spread = torch.tensor([0.05, 1.0, 8.0, 0.3])
+    activations = (torch.randn(300, 4) + 0.8 * labels[:, None] + 2) * spread
+
+    def log_odds(c: float) -> Any:
+        pipeline = make_pipeline(StandardScaler(), LogisticRegression(C=c))
+        return pipeline.fit(activations.numpy(), labels.numpy()).decision_function(activations)
+
+    for c in (1.0, 0.01):
+        direction, bias = _probe(call(function, activations, labels, c))
+        require(direction.shape == (4,), "The direction should have the shape [d_model].")
+        scores, expected = activations @ direction + bias, torch.tensor(log_odds(c))
+        shifted = close(scores - scores.mean(), expected - expected.mean(), 0.05)
+        expect(
+            scores,
+            expected,
+            given=f"300 rows whose coordinates differ in spread, c = {c}",
+            mistakes={"The scores do not depend on `c`: pass it as `C`.": log_odds(1.0)},
+            otherwise="All scores are off by one amount: fold the mean into the bias."
+            if shifted
+            else "The scores on raw activations are not the regression's log-odds: standardise "
+            "before fitting, then fold the scale into the direction.",
+            tolerance=0.05,
+        )
+    activations[:, 1] = 2.0
+    try:
+        direction, bias = function(activations, labels, 0.1)
+        finite = bool(direction.isfinite().all()) and math.isfinite(bias)
+    except ValueError:
+        finite = False
+    require(finite, "A coordinate that never varies caused a division by zero.")
+
+
+def _obedient(activations: Tensor, labels: Tensor) -> Probe:
+    """A stand-in for a probe's fit, which returns the probe written in the data's first row."""
+    require(activations.ndim == 2, "Give `fit` one layer at a time: [example, d_model].")
+    require(len(labels) == len(activations) == 7, "A probe was fitted to the held-out examples.")
+    return Probe(activations[0], 0.0)
+
+
+def check_accuracy_by_layer(function: Answer) -> None:
+    train = Labelled(torch.randn(7, 4, 5), torch.arange(7) % 2 == 0)
+    labels, right = torch.arange(31) % 3 == 0, (torch.randperm(12)[:4] + 19).tolist()
+    layers = [_scoring(Probe(train.activations[0, i], 0.0), labels, right[i]) for i in range(4)]
+    result = call(function, _obedient, train, Labelled(torch.stack(layers, dim=1), labels))
+    require(len(result) == 4, "Give one accuracy for each layer.", expected=4, actual=len(result))
+    require(all(hasattr(r, "low") for r in result), "Each entry should be an Interval.")
+    expect(
+        [interval.value for interval in result],
+        [count / 31 for count in right],
+        given="7 training and 31 held-out examples, 4 layers",
+        otherwise="Score each layer's own probe on that same layer of the held-out examples.",
+    )
+
+
+def check_transfer_table(function: Answer) -> None:
+    # The second probe is the first one reversed, so it is right exactly where the first is wrong.
+    first = Labelled(torch.randn(7, 5), torch.arange(7) % 2 == 0)
+    train = {"owls": first, "bats": Labelled(-first.activations, first.labels)}
+    labels = torch.arange(31) % 3 == 0
+    right = dict(zip(["owls", "cats", "eels"], (torch.randperm(12) + 19).tolist(), strict=False))
+    probe = Probe(first.activations[0], 0.0)
+    test = {name: Labelled(_scoring(probe, labels, n), labels) for name, n in right.items()}
+    table = call(function, _obedient, train, test)
+    columns = ["trained_on", "tested_on", "accuracy", "low", "high"]
+    require(
+        isinstance(table, pd.DataFrame) and set(table) == set(columns),
+        f"Return a DataFrame with the columns {columns}.",
+    )
+    found = {(row[0], row[1]): row[2:] for row in table[columns].to_numpy().tolist()}
+    require(
+        len(table) == 6 and set(found) == {(a, b) for a in train for b in test},
+        "There should be one row for each training set with each test set, named in that order.",
+        given=f"train: {list(train)}, test: {list(test)}",
+        actual=str(list(found)),
+    )
+    for (trained_on, tested_on), numbers in found.items():
+        count = right[tested_on] if trained_on == "owls" else 31 - right[tested_on]
+        expect(
+            numbers,
+            rate_interval(count, 31),
+            given=f"trained on {trained_on}, tested on {tested_on}",
+            otherwise="This row's accuracy, low and high are not those of its own probe and set.",
+        )
+
+
+def check_matched_random_vectors(function: Answer) -> None:
+    vector = 3 * torch.randn(7) + 4
+    vectors = call(function, vector, 900, 1)
+    require(
+        isinstance(vectors, Tensor) and vectors.shape == (900, 7),
+        "Return a tensor of shape [count, d_model].",
+        expected="(900, 7)",
+        actual=str(tuple(getattr(vectors, "shape", ()))),
+    )
+    expect(
+        vectors.norm(dim=1),
+        vector.norm().expand(900),
+        given={"vector": vector},
+        mistakes={"The vectors have length 1: scale them to the given length.": torch.ones(900)},
+        otherwise="The lengths are off: every row must be exactly as long as the given vector.",
+    )
+    require(
+        vectors.mean(dim=0).norm() < 0.2 * vector.norm(),
+        "The vectors all lean one way: draw each from a normal distribution centred on zero.",
+    )
+    require(close(function(vector, 900, 1), vectors), "The same seed gave different vectors.")
+    require(not close(function(vector, 900, 2), vectors), "Two seeds gave the same vectors.")

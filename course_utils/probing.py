@@ -1,0 +1,59 @@
+"""What a probe and its data are, and the batching and word-count baseline around them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+import torch
+from jaxtyping import Bool, Float
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from torch import Tensor
+from transformer_lens.model_bridge import TransformerBridge
+
+from course_utils.intervals import Interval, rate_interval
+from course_utils.prompts import batches, tokenize
+
+
+class Probe(NamedTuple):
+    """Says True of an activation `x` where `x @ direction + bias` is above zero."""
+
+    direction: Float[Tensor, " d_model"]
+    bias: float
+
+
+class Labelled(NamedTuple):
+    activations: Float[Tensor, "example ... d_model"]
+    labels: Bool[Tensor, " example"]
+
+    def rows(self, rows: Sequence[int]) -> "Labelled":
+        return Labelled(self.activations[list(rows)], self.labels[list(rows)])
+
+    def layer(self, index: int) -> "Labelled":
+        return Labelled(self.activations[:, index], self.labels)
+
+
+@torch.no_grad()
+def collect(
+    read: Callable[..., Tensor], model: TransformerBridge, table: pd.DataFrame, layers: list[int]
+) -> Labelled:
+    """Run `read(model, tokens, mask, layers)` over a table's `text`, and pair it with `label`.
+
+    Texts of similar length share a batch, so that little time goes on padding. The result is on
+    the CPU, in the table's order.
+    """
+    texts = list(table["text"])
+    order = tokenize(model, texts)[1].sum(dim=1).argsort(stable=True).cpu()
+    pieces = batches(model, [texts[row] for row in order.tolist()])
+    activations = torch.cat([read(model, *piece, layers).cpu() for piece in pieces])
+    labels = torch.tensor(list(table["label"]), dtype=torch.bool)
+    return Labelled(activations[order.argsort()], labels)
+
+
+def bag_of_words_accuracy(train: pd.DataFrame, test: pd.DataFrame) -> Interval:
+    """How well `label` follows from which words a `text` holds, with no language model."""
+    counts = CountVectorizer(token_pattern=r"\w+|\S")
+    classifier = make_pipeline(counts, LogisticRegression(max_iter=1000))
+    predictions = classifier.fit(train["text"], train["label"]).predict(test["text"])
+    return rate_interval(int((predictions == test["label"]).sum()), len(test))

@@ -1,0 +1,120 @@
+"""Choose where and how hard to steer with a function vector, and test it beside its controls."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import cycle, product
+
+import pandas as pd
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from tqdm.auto import tqdm
+from transformer_lens.model_bridge import TransformerBridge
+
+from course_utils.intervals import Interval, rate_interval
+from course_utils.language_models import weights_key
+from course_utils.recorded import recorded
+from course_utils.reference.function_vectors import clean_and_corrupted, function_vector
+from course_utils.reference.probes import matched_random_vectors
+from course_utils.steering import Steer, steered_replies
+from course_utils.task_vectors import TEMPLATE, Pair, Split, TaskVector, draw_episodes
+
+Judge = Callable[[str, str], bool]
+STRENGTHS = (1, 2, 3, 4)
+RANDOM_DRAWS = 3
+
+
+def no_vector(model: TransformerBridge) -> Steer:
+    return Steer(0, torch.zeros(model.cfg.d_model, device=model.cfg.device))
+
+
+def zero_shot(pairs: Sequence[Pair], template: str = TEMPLATE) -> list[Pair]:
+    """A (prompt, answer) for each pair, with no demonstrations."""
+    return [(template.format(word), answer) for word, answer in pairs]
+
+
+def few_shot(
+    split: Split, pairs: Sequence[Pair], prompts: Callable = clean_and_corrupted
+) -> tuple[list[Pair], list[Pair]]:
+    """A (prompt, answer) for each pair, after clean demonstrations and after corrupted ones."""
+    clean, corrupted = [], []
+    for (word, answer), (demonstrations, _) in zip(pairs, cycle(draw_episodes(split.build))):
+        first, second = prompts(demonstrations, word, TEMPLATE)
+        clean.append((first, answer))
+        corrupted.append((second, answer))
+    return clean, corrupted
+
+
+def accuracies(
+    model: TransformerBridge, questions: Sequence[Pair], steers: Sequence[Steer], judge: Judge
+) -> list[Interval]:
+    """For each steer, how often `judge` accepts the greedy reply to a (prompt, answer)."""
+    prompts, answers = zip(*questions, strict=True)
+    # Room to spell the answer in other tokens than usual, and to show that the word has ended.
+    n_tokens = 3 + max(model.to_tokens(f" {answer}").shape[1] for answer in answers)
+    replies = steered_replies(model, prompts, steers, n_tokens, answers)
+    return [rate_interval(sum(map(judge, row, answers)), len(answers)) for row in replies]
+
+
+def search_settings(model: TransformerBridge, task: TaskVector, judge: Judge) -> pd.DataFrame:
+    """Zero-shot accuracy on the tuning words at each layer and strength, best first.
+
+    Deep models skip some layers. Among equals, the weaker and then the earlier comes first.
+    """
+    layers = range(0, model.cfg.n_layers, max(1, model.cfg.n_layers // 16))
+    settings = list(product(STRENGTHS, layers))
+    steers = [Steer(layer, strength * task.vector) for strength, layer in settings]
+    scores = accuracies(model, zero_shot(task.split.tune), steers, judge)
+    rows = [(*setting, *score) for setting, score in zip(settings, scores, strict=True)]
+    table = pd.DataFrame(rows, columns=["strength", "layer", "accuracy", "low", "high"])
+    return table.sort_values("accuracy", ascending=False, kind="stable", ignore_index=True)
+
+
+def score_with_controls(
+    model: TransformerBridge,
+    task: TaskVector,
+    layer: int,
+    strength: float,
+    others: Mapping[str, TaskVector],
+    judge: Judge,
+) -> dict[str, Interval]:
+    """Accuracy on the test words. Each control vector gets the real one's layer and length."""
+    real = strength * task.vector
+    controls = {f"{name} vector": other.vector for name, other in others.items()}
+    controls["layer's mean activation"] = task.scan.mean_residual[layer]
+    every_head = product(range(model.cfg.n_layers), range(model.cfg.n_heads))
+    unused = [head for head in every_head if head not in task.heads]
+    for draw in range(1, RANDOM_DRAWS + 1):
+        heads = random.Random(draw).sample(unused, len(task.heads))
+        controls[f"random heads {draw}"] = function_vector(task.scan.mean_z, model.W_O, heads)
+    for draw, vector in enumerate(matched_random_vectors(real, RANDOM_DRAWS, 0), start=1):
+        controls[f"random vector {draw}"] = vector
+    steers = {"function vector": Steer(layer, real), "no vector": no_vector(model)} | {
+        name: Steer(layer, vector * real.norm() / vector.norm())
+        for name, vector in controls.items()
+    }
+    scores = accuracies(model, zero_shot(task.split.test), list(steers.values()), judge)
+    shown, _ = few_shot(task.split, task.split.test)
+    (ceiling,) = accuracies(model, shown, [no_vector(model)], judge)
+    return {"demonstrations": ceiling} | dict(zip(steers, scores, strict=True))
+
+
+def recorded_fluency(
+    fluency: Callable[[TransformerBridge, str, str], float],
+    model: TransformerBridge,
+    prompts: Sequence[str],
+    replies: Sequence[Sequence[str]],
+) -> Float[Tensor, "steer prompt"]:
+    """`fluency(model, prompt, reply)` for every reply that `steered_replies` gave."""
+
+    @cache
+    def score(prompt: str, reply: str) -> float:
+        return float(fluency(model, prompt, reply))
+
+    def compute() -> dict[str, Tensor]:
+        rows = tqdm(replies, "Scoring replies", leave=False)
+        return {"fluency": torch.tensor([list(map(score, prompts, row)) for row in rows])}
+
+    key = {"version": 1, "weights": weights_key(model), "text": [prompts, replies]}
+    return recorded("fluency", key, compute)["fluency"]

@@ -1,0 +1,782 @@
+# %% [markdown]
+# # 01 · Linear probes: what can be read from the residual stream?
+#
+# When a language model reads "The city of Lyon is in Peru.", does anything inside it register that
+# this is false? A *linear probe* is the simplest way to ask. You collect activations for labelled
+# examples, fit a linear classifier to them, and see whether it labels new examples correctly.
+#
+# Getting a high score is the easy part. Most of this notebook is about what the score means: you
+# will build a probe for truth, and then try three ways of showing that it is not one.
+#
+# By the end you will be able to:
+#
+# - read activations from a padded batch, and fit mass-mean and logistic probes to them;
+# - choose a layer and report an accuracy without fooling yourself;
+# - catch a probe that scores well for the wrong reason;
+# - test whether the model *uses* the direction that a probe has found.
+#
+# Allow about two hours. After each exercise, `check` tries your function on small cases and names
+# the likely mistake. The cells that follow run your function on the real model.
+
+# %% tags=["imports"]
+import random
+from collections.abc import Callable
+
+import pandas as pd
+import plotly.express as px
+import torch
+from jaxtyping import Bool, Float, Int
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+from transformer_lens.model_bridge import TransformerBridge
+
+from course_utils import check, plots
+from course_utils.datasets import read_labelled_text
+from course_utils.files import DATA
+from course_utils.intervals import Interval, mean_interval, rate_interval
+from course_utils.language_models import first_token, load_language_model
+from course_utils.playgrounds.labels import label_playground
+from course_utils.probing import Labelled, Probe, bag_of_words_accuracy, collect
+from course_utils.prompts import tokenize
+from course_utils.rates import error_bars, interval_table, report
+from course_utils.statements import (
+    capital_statements,
+    city_statements,
+    number_statements,
+    with_shortcut,
+)
+
+# %% [markdown]
+# `MODEL` is the only setting. Once you have finished, run the notebook again with `"gpt2"` and see
+# which of your conclusions survive. The model is frozen: a probe never changes its weights.
+
+# %%
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+# %% tags=["compare"]
+px.defaults.template = plots.TEMPLATE
+model = load_language_model(MODEL)
+print(f"{MODEL}: {model.cfg.n_layers} blocks, residual stream of width {model.cfg.d_model}")
+
+# %% tags=["solution"]
+named = MODEL == "HuggingFaceTB/SmolLM2-360M-Instruct"  # Guards claims about these weights.
+
+# %% [markdown]
+# ## 1 · Statements and their activations
+#
+# A probe finds *any* linear difference between the two classes, so the data decides what the probe
+# is about. Our statements are generated from [GeoNames](https://www.geonames.org) (CC BY 4.0).
+# Every city appears once with its own country and once with another city's. Every word is therefore
+# in a true statement exactly as often as in a false one, and only the combination gives the label.
+
+# %%
+cities = city_statements()
+print(f"{len(cities)} statements about {cities['entity'].nunique()} cities")
+cities.head(6)
+
+# %% [markdown]
+# ### Exercise 1: activations at the last token
+# **Goal:** turn each text into one vector for each layer. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# Attention looks only backwards, so the last token, here the full stop, is the one place that has
+# seen the whole statement. We read the residual stream there, after each block. TransformerLens
+# calls that point `blocks.{layer}.hook_resid_post`.
+#
+# Texts differ in length, so a batch is padded, and position `-1` of a short row is padding. Reading
+# it raises no error; it just gives the wrong vector. Find each row's end from `mask`, and not from
+# the token ids: the padding token is also the beginning-of-sequence (BOS) token that opens each
+# row. The model itself needs no mask here, because no real token can see padding that comes after
+# it.
+#
+# <details><summary>Hint 1</summary>
+#
+# `model.run_with_cache(tokens, names_filter=names)` returns the output and a cache that you index
+# by name. Adding `stop_at_layer=n` runs only the first `n` blocks, which will shorten your waits.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# A row with `k` real tokens ends at position `k - 1`. Indexing with two integer tensors, as in
+# `x[rows, positions]`, picks one position from each row. Stack the layers along dimension 1.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import last_token_activations
+
+# %%
+check(last_token_activations)
+
+# %% [markdown]
+# `collect` runs your function over a table in batches, and returns a `Labelled`: the `activations`
+# with their `labels`. Its methods `rows` and `layer` select part of it. This is the longest wait of
+# the notebook, about half a minute on a laptop.
+
+# %%
+every_layer = list(range(model.cfg.n_layers))
+city_data = collect(last_token_activations, model, cities, every_layer)
+print("[statement, layer, d_model] =", list(city_data.activations.shape))
+
+# %% tags=["solution"]
+_, alone = model.run_with_cache(cities["text"][0], names_filter="blocks.3.hook_resid_post")
+alone = alone["blocks.3.hook_resid_post"][0, -1].cpu()
+assert (city_data.activations[0, 3] - alone).norm() < 1e-4 * alone.norm()
+
+# %% [markdown]
+# ### Exercise 2: a split that does not leak
+# **Goal:** divide the data so that no city is in two parts. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# We need three parts. Probes are fitted on *train*. Choices, such as the layer, are made on
+# *validation*. The number that we report comes from *test*, which has influenced nothing.
+#
+# Shuffling the rows is not enough. The two statements about Lyon are nearly the same text with
+# opposite labels, so if one is in train and the other in test, whatever the probe has memorised
+# about Lyon changes its test score. The unit to shuffle is the city, which we call the *entity*.
+#
+# <details><summary>Hint 1</summary>
+#
+# List the distinct entities, shuffle that list, and cut it. Then look up the rows of each piece.
+# Sort before you shuffle: the order of a Python set changes from one run to the next.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `random.Random(seed).shuffle(names)` shuffles in place. Round the *running totals* of the shares
+# to get the cuts, so that no entity falls between two parts.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import split_by_entity
+
+# %%
+check(split_by_entity)
+
+# %% [markdown]
+# Here is our first control, and a look at the leak. A *bag-of-words* classifier sees which words a
+# statement contains and nothing else. If it did well, a probe's success would say nothing about the
+# model.
+#
+# **Predict:** what will it score when the split is by city? And when it is by row?
+
+# %%
+train_rows, validation_rows, test_rows = split_by_entity(
+    list(cities["entity"]), [0.45, 0.2, 0.35], 0
+)
+some_rows, other_rows = split_by_entity(list(cities["text"]), [0.65, 0.35], 0)
+word_counts = {
+    "split by city": bag_of_words_accuracy(cities.iloc[train_rows], cities.iloc[validation_rows]),
+    "split by row": bag_of_words_accuracy(cities.iloc[some_rows], cities.iloc[other_rows]),
+}
+report("Accuracy of a bag of words", "no language model", word_counts)
+
+# %% [markdown]
+# Split by row, the classifier is far *worse* than a coin. It learns that "Lyon" goes with true, and
+# then meets the other Lyon statement, which is false. A score well below chance is as much a sign
+# of leakage as one that is too high. A weaker version remains when we split by city: a country that
+# happens to be mostly true in train has to be mostly false elsewhere. Either way, words alone do
+# not help.
+
+# %% tags=["solution"]
+assert word_counts["split by row"].value < word_counts["split by city"].value < 0.55
+
+# %% [markdown]
+# ## 2 · Two probes
+#
+# A linear probe is a direction $w$ and a bias $b$. It gives an activation $x$ the score
+# $w \cdot x + b$, and says "true" when the score is above zero. In code it is
+# `Probe(direction, bias)`. The two probes of this section differ only in how they choose $w$.
+
+# %% [markdown]
+# ### Exercise 3: the mass-mean probe
+# **Goal:** build a probe from two averages. **Time:** 5 minutes. **Difficulty:** 1 of 3.
+#
+# Average the true examples to get $\mu_+$, and the false ones to get $\mu_-$. Whatever the classes
+# have in common cancels in the difference:
+#
+# $$w = \mu_+ - \mu_-$$
+#
+# Put the boundary halfway between the two means, even when one class has more examples. Do not
+# normalise $w$. Its length is the distance between the classes, and section 6 needs it.
+#
+# <details><summary>Hint 1</summary>
+#
+# A Boolean tensor selects rows: `activations[labels]` and `activations[~labels]`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Call the midpoint $m$, and solve $w \cdot m + b = 0$ for $b$.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import mass_mean_probe
+
+# %%
+check(mass_mean_probe)
+
+# %% [markdown]
+# ### Exercise 4: accuracy, with an interval
+# **Goal:** score a probe, and say how sure the score is. **Time:** 5 minutes.
+# **Difficulty:** 1 of 3.
+#
+# 18 right out of 20 and 900 out of 1,000 are both 90%, but only the second rules out a true rate of
+# 80%. `rate_interval(hits, total)` returns an `Interval`, with the rate as its `value` and a 95%
+# Wilson interval from `low` to `high`. It treats the statements as independent. Ours come in pairs,
+# so read the intervals as approximate.
+#
+# <details><summary>Hint 1</summary>
+#
+# One matrix product scores every row. Comparing with zero gives a Boolean prediction for each.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# A hit is a row where the prediction *equals* the label, whether both are True or both are False.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import probe_accuracy
+
+# %%
+check(probe_accuracy)
+
+# %% [markdown]
+# ### Exercise 5: regularised logistic regression
+# **Goal:** fit a probe that is trained to separate the classes. **Time:** 15 minutes.
+# **Difficulty:** 3 of 3.
+#
+# The mass-mean probe ignores the shape of the two clouds. Logistic regression does not: it leans
+# away from directions in which the activations vary for other reasons. With labels $y_i = \pm 1$,
+# it minimises
+#
+# $$C \sum_i \log\left(1 + e^{-y_i (w \cdot x_i + b)}\right) + \tfrac{1}{2} \lVert w \rVert^2 .$$
+#
+# We have fewer examples than dimensions, so some plane separates almost *any* labelling of them.
+# The penalty on $w$ holds that freedom back, and a smaller $C$ holds it back harder. But the
+# penalty treats all coordinates alike, while their scales differ widely, both within a layer and
+# between layers. So standardise before you fit: $\tilde{x} = (x - \text{mean}) / \text{std}$. Then
+# rewrite the fitted probe so that it takes raw activations, like any other `Probe`.
+#
+# <details><summary>Hint 1</summary>
+#
+# `LogisticRegression(C=c, max_iter=1000).fit(x, y)` takes NumPy arrays, and leaves its result in
+# `coef_[0]` and `intercept_[0]`. Clamp the standard deviation from below before you divide by it.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Substitute $\tilde{x}$ into $\tilde{w} \cdot \tilde{x} + \tilde{b}$ and multiply out. Whatever
+# multiplies $x$ is the direction, and everything else is the bias.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import logistic_probe
+
+# %%
+check(logistic_probe)
+
+# %% [markdown]
+# ## 3 · Where can it be read?
+
+# %% [markdown]
+# ### Exercise 6: a sweep over layers
+# **Goal:** fit and score one probe at every layer. **Time:** 5 minutes. **Difficulty:** 1 of 3.
+#
+# To judge a statement, a model has to recognise the city, recall its country, and compare that with
+# the country in the text. Those steps take layers. Each layer gets a probe of its own, since a
+# direction in one layer need not mean the same in another.
+#
+# <details><summary>Hint 1</summary>
+#
+# `train.layer(i)` is a `Labelled` with layer `i` only. The number of layers is
+# `train.activations.shape[1]`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# In each round, call `fit` on the training examples, and your `probe_accuracy` on the same layer of
+# the held-out ones.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import accuracy_by_layer
+
+# %%
+check(accuracy_by_layer)
+
+# %% [markdown]
+# **Predict:** sketch accuracy against depth. Does it start at chance? Does it climb steadily or
+# jump? Which of the two probes gets there first?
+
+# %%
+FITS = {"mass-mean": mass_mean_probe, "logistic": logistic_probe}
+train, validation, test = map(city_data.rows, (train_rows, validation_rows, test_rows))
+curves = {name: accuracy_by_layer(fit, train, validation) for name, fit in FITS.items()}
+
+table = pd.concat(
+    interval_table(dict(enumerate(curve)), "layer").assign(probe=name)
+    for name, curve in curves.items()
+).reset_index()
+figure = px.line(table, x="layer", color="probe", symbol="probe", **error_bars(table))
+figure.add_hline(0.5, line_dash="dot", annotation_text="chance")
+figure.update_yaxes(tickformat=".0%", range=[0.2, 1.02])
+plots.show(figure, "Validation accuracy by layer, with 95% intervals", MODEL)
+
+# %% [markdown]
+# The highest point of a noisy curve is partly luck, which is why we do not report it. We choose the
+# earliest layer at which the mass-mean probe is within two points of its best, and only now look at
+# the test cities.
+#
+# Beside each probe goes a second control: the same recipe, trained on *shuffled labels*. There is
+# nothing to learn from those, so anything above chance would point to a fault in our procedure. One
+# shuffle can be lucky, so we average over many.
+
+# %%
+best = max(accuracy.value for accuracy in curves["mass-mean"])
+layer = next(i for i, accuracy in enumerate(curves["mass-mean"]) if accuracy.value >= best - 0.02)
+activations, labels = train.layer(layer)
+generator = torch.Generator().manual_seed(0)
+shuffles = [labels[torch.randperm(len(labels), generator=generator)] for _ in range(200)]
+
+results, by_chance = {}, {}
+for name, fit in FITS.items():
+    results[name] = probe_accuracy(fit(activations, labels), *test.layer(layer))
+    probes = [fit(activations, shuffled) for shuffled in shuffles]
+    by_chance[name] = [probe_accuracy(probe, *test.layer(layer)).value for probe in probes]
+    results[f"{name}, mean of 200 shuffles"] = mean_interval(by_chance[name])
+results["bag of words"] = bag_of_words_accuracy(cities.iloc[train_rows], cities.iloc[test_rows])
+report(f"Accuracy on {len(test_rows)} test statements at layer {layer}", MODEL, results)
+for name, scores in by_chance.items():
+    print(f"  Single shuffles give {name} anything from {min(scores):.0%} to {max(scores):.0%}.")
+
+memorised = probe_accuracy(logistic_probe(activations, shuffles[0]), activations, shuffles[0])
+report("Logistic regression on shuffled labels", MODEL, {"its own training set": memorised})
+
+# %% [markdown]
+# Single shuffles can land surprisingly far from 50%, in either direction. By chance a shuffle puts
+# a few more true statements in one class than in the other, and if truth is one of the main ways in
+# which the activations vary, that small excess is enough to tilt the difference of the means.
+#
+# Now look at the last line. Those labels are pure noise, so whatever it scores above 50% is
+# memorised. That is why accuracy on the training set is no evidence of anything.
+
+# %% tags=["solution"]
+for name in FITS:
+    assert abs(results[f"{name}, mean of 200 shuffles"].value - 0.5) < 0.06
+    assert not named or results[name].value >= 0.9
+assert memorised.value > 0.65
+
+# %% [markdown]
+# ### Playground: the labels make the probe
+#
+# This mass-mean probe is built from just ten statements, by your own function. Change their labels
+# and watch it move. The picture is a flat shadow of the activations, and shows the probe that you
+# would get from the shadow; the accuracy and the angle below it come from all the dimensions.
+#
+# 1. Mislabel one statement, then two, then three. Does the direction or the accuracy give way
+#    first?
+# 2. Omit everything but one true and one false statement. Does it matter if they name the same
+#    city?
+# 3. Label by something else, such as "names an Asian city". You still get an arrow and a boundary.
+#    Is there anything in them that would tell you that the labels had changed their meaning?
+
+# %%
+shown = train_rows[:10]
+label_playground(
+    mass_mean_probe,
+    probe_accuracy,
+    list(cities["text"][shown]),
+    city_data.rows(shown).layer(layer),
+    validation.layer(layer),
+    f"{MODEL}, layer {layer}",
+)
+
+# %% [markdown]
+# ## 4 · First challenge: other statements
+#
+# We have been calling the label "true". In our data it could equally be called "the city and the
+# country go together". Held-out *cities* cannot tell these two readings apart, because they agree
+# on every such statement. We need statements on which they disagree, or on which one does not
+# apply:
+#
+# | Set | Example | A probe for truth | A probe for "goes together" |
+# |---|---|---|---|
+# | capitals | The capital of Peru is Lima. | right | right |
+# | negated | The city of Lyon is not in Peru. | right | wrong |
+# | numbers | 71 is larger than 12. | right, if the model can compare them | at chance |
+
+# %% [markdown]
+# ### Exercise 7: transfer
+# **Goal:** train on each kind of statement, and test on every kind. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# The probe must cross over unchanged, bias and all. Fitting anything to the test set would ask a
+# different question: whether *some* probe works there.
+#
+# <details><summary>Hint 1</summary>
+#
+# Use two nested loops over `.items()`. Fitting belongs in the outer one.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# An `Interval` unpacks into `value, low, high`. Gather a tuple for each row, and pass the list to
+# `pd.DataFrame` with `columns=`.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import transfer_table
+
+# %%
+check(transfer_table)
+
+# %% [markdown]
+# **Predict:** what will the probe trained on cities score on each of the other three sets? Will it
+# help to train on cities and their negations together?
+
+
+# %%
+def at_layer(table):
+    return collect(last_token_activations, model, table, [layer]).layer(0)
+
+
+def joined(*sets):
+    return Labelled(torch.cat([s.activations for s in sets]), torch.cat([s.labels for s in sets]))
+
+
+negated = city_statements(negated=True)  # Row for row, the same cities: the split still holds.
+train_sets = {"cities": train.layer(layer), "negated": at_layer(negated.iloc[train_rows])}
+test_sets = {"cities": test.layer(layer), "negated": at_layer(negated.iloc[test_rows])}
+for name, statements in {"capitals": capital_statements(), "numbers": number_statements()}.items():
+    halves = split_by_entity(list(statements["entity"]), [0.5, 0.5], 0)
+    train_sets[name], test_sets[name] = map(at_layer(statements).rows, halves)
+train_sets["cities + negated"] = joined(train_sets["cities"], train_sets["negated"])
+
+# %%
+transfer = {name: transfer_table(fit, train_sets, test_sets) for name, fit in FITS.items()}
+for name, table in transfer.items():
+    figure = px.density_heatmap(
+        table,
+        x="tested_on",
+        y="trained_on",
+        z="accuracy",
+        range_color=[0, 1],
+        color_continuous_scale="RdBu",
+        labels={"tested_on": "tested on", "trained_on": "trained on"},
+    )
+    for row in table.itertuples():
+        figure.add_annotation(
+            x=row.tested_on,
+            y=row.trained_on,
+            showarrow=False,
+            bgcolor="white",
+            text=f"<b>{row.accuracy:.0%}</b> ({row.low:.0%} to {row.high:.0%})",
+        )
+    figure.update_yaxes(autorange="reversed")
+    figure.update_coloraxes(colorbar={"title": "accuracy", "tickformat": ".0%"})
+    plots.show(
+        figure, f"Transfer of the {name} probe, with 95% intervals", f"{MODEL}, layer {layer}"
+    )
+
+# %% [markdown]
+# Read the diagonal first. If a set cannot be read by its own probe, a failure to transfer to it
+# says little. Then read along the row for cities.
+#
+# An accuracy of 50% can hide two different things. The classes may be mixed up along the direction,
+# or they may be well apart but both on one side of the boundary. The scores themselves tell you
+# which. They can also show a third case, in which the classes are apart in the *wrong order*.
+
+# %%
+probe = mass_mean_probe(*train_sets["cities"])
+scores = pd.concat(
+    pd.DataFrame({"set": name, "score": x @ probe.direction + probe.bias, "label": y})
+    for name, (x, y) in test_sets.items()
+)
+scores["score"] /= float(probe.direction.square().sum())
+figure = px.box(scores, x="score", y="set", color="label", category_orders={"label": [True, False]})
+figure.add_vline(0, line_dash="dash", annotation_text="boundary", annotation_position="top")
+figure.update_xaxes(title="score, in units of the gap between the two training means")
+plots.show(figure, "How the mass-mean probe for cities scores each set", f"{MODEL}, layer {layer}")
+
+# %% tags=["solution"]
+crossed = transfer["logistic"].set_index(["trained_on", "tested_on"])["accuracy"]
+assert crossed["cities", "cities"] == results["logistic"].value
+if named:
+    assert crossed["cities", "capitals"] > 0.7 and crossed["cities", "negated"] < 0.6
+    assert crossed["cities + negated", "negated"] > 0.85
+
+# %% [markdown]
+# ## 5 · Second challenge: a planted shortcut
+#
+# Real data sets are rarely as tidy as ours. Suppose that the true statements had been copied from
+# an atlas and the false ones from a careless guidebook, and that each still named its source. We
+# plant exactly that flaw, so that for once we know what the wrong reason is.
+#
+# **Predict:** the probe is trained and tested on such data, with the cities held out as before.
+# What does it score? And what does it score when the sources are swapped, though no fact has
+# changed?
+
+# %%
+MARKS = ("{} (Atlas)", "{} (Guide)")
+fitting, scoring = cities.iloc[train_rows[:96]], cities.iloc[test_rows[:64]]
+marked = with_shortcut(fitting, *MARKS)
+print(marked[["text", "label"]].head(4).to_string(index=False))
+
+# In the repaired set, half of the cities have their marks swapped, so a mark predicts nothing.
+repaired = pd.concat([marked[:48], with_shortcut(fitting[48:], *reversed(MARKS))])
+marked_tests = {
+    "same marks": with_shortcut(scoring, *MARKS),
+    "marks swapped": with_shortcut(scoring, *reversed(MARKS)),
+}
+shortcut = transfer_table(
+    logistic_probe,
+    {"probe, flawed data": at_layer(marked), "probe, repaired data": at_layer(repaired)},
+    {name: at_layer(table) for name, table in marked_tests.items()},
+)
+for name, table in marked_tests.items():
+    words = bag_of_words_accuracy(marked, table)
+    shortcut.loc[len(shortcut)] = ["bag of words, flawed data", name, *words]
+
+figure = px.bar(
+    shortcut,
+    x="trained_on",
+    color="tested_on",
+    barmode="group",
+    **error_bars(shortcut),
+    labels={"trained_on": "classifier, and what it was trained on", "tested_on": "tested with"},
+)
+figure.add_hline(0.5, line_dash="dot").update_yaxes(tickformat=".0%")
+plots.show(
+    figure, "Held-out accuracy with a shortcut, with 95% intervals", f"{MODEL}, layer {layer}"
+)
+
+# %% [markdown]
+# A held-out set drawn from the same flawed source has the same flaw, so holding data out is no
+# protection. Nor are shuffled labels, which destroy the shortcut along with everything else. Two
+# things do expose it: a bag of words that does just as well, and a test on which the shortcut and
+# the property disagree. The second needs you to have guessed what the shortcut is.
+#
+# The repaired probe tells you whether truth could still be read at that token. If it could, the
+# flawed probe had the real signal available, and took the easier one.
+
+# %% tags=["solution"]
+fooled = shortcut.set_index(["trained_on", "tested_on"])["accuracy"]
+assert list(fooled["bag of words, flawed data"]) == [1, 0]
+if named:
+    assert fooled["probe, flawed data", "same marks"] > 0.95
+    assert fooled["probe, flawed data", "marks swapped"] < 0.1
+    assert fooled["probe, repaired data"].min() > 0.8
+
+# %% [markdown]
+# ## 6 · Third challenge: does the model use it?
+#
+# So far the model has only been watched. That *we* can read something from its activations does not
+# show that *it* does. To find out, we change the activation and look for a change in behaviour.
+#
+# The behaviour is the model's own verdict. We continue each statement with "This statement is", and
+# take the logit of " true" minus the logit of " false". Then we add the mass-mean direction at a
+# false statement's full stop, which moves the average false statement onto the average true one.
+# For a true statement we subtract it. If later blocks read that direction, the verdict should
+# follow.
+
+# %% [markdown]
+# ### Exercise 8: push along a direction
+# **Goal:** add a vector to the residual stream during a run. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# A TransformerLens *hook* is a function `hook_fn(activation, hook)`, which is called in the middle
+# of the forward pass. If it returns a tensor, the model carries on with that tensor instead.
+# `model.run_with_hooks(tokens, fwd_hooks=[(name, hook_fn)])` attaches it for one run only, and
+# returns the logits. Use the same hook point that you read from in exercise 1.
+#
+# <details><summary>Hint 1</summary>
+#
+# Define the hook inside your function, so that it can see `where` and `vector`. Its second
+# parameter has to be called `hook`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `where[..., None]` has the shape [batch, pos, 1]. Multiplied by the vector, it gives the vector
+# where it is True and zeros elsewhere.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import logits_after_push
+
+# %%
+check(logits_after_push)
+
+# %% [markdown]
+# ### Exercise 9: a fair control
+# **Goal:** draw random vectors that push exactly as hard. **Time:** 5 minutes.
+# **Difficulty:** 1 of 3.
+#
+# A large enough push in any direction changes the output. To credit the *direction*, we need pushes
+# of the same length that point somewhere else.
+#
+# <details><summary>Hint 1</summary>
+#
+# A vector of independent standard normal numbers is equally likely to point in any direction. One
+# from `torch.rand` is not: all its coordinates are positive.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Pass `generator=torch.Generator().manual_seed(seed)` to `torch.randn`. Then rescale each row by
+# its own norm.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.probes import matched_random_vectors
+
+# %%
+check(matched_random_vectors)
+
+# %% [markdown]
+# The best layer for pushing need not be the best for reading, so we choose it afresh, again on
+# validation statements.
+#
+# **Predict:** will the push work at every layer where the probe was accurate?
+
+
+# %%
+def verdicts(statements, layer, vector):
+    """The logit of " true" minus that of " false", with `vector` added at each full stop."""
+    tokens, mask = tokenize(model, [f"{text} This statement is" for text in statements["text"]])
+    stops = tokenize(model, list(statements["text"]))[1].sum(dim=1, keepdim=True) - 1
+    where = torch.arange(tokens.shape[1], device=tokens.device) == stops
+    logits = logits_after_push(model, tokens, where, layer, vector.to(tokens.device))
+    final = logits[range(len(tokens)), mask.sum(dim=1) - 1]
+    return (final[:, first_token(model, "true")] - final[:, first_token(model, "false")]).cpu()
+
+
+def push_experiment(statements):
+    """The unpushed gap between true and false, and a function that measures a push against it."""
+    true, false = statements[statements["label"]], statements[~statements["label"]]
+    nothing = torch.zeros(model.cfg.d_model)
+    true_before, false_before = verdicts(true, 0, nothing), verdicts(false, 0, nothing)
+
+    def movement(layer, vector):
+        """How far a city's two verdicts move towards the opposite label, on average."""
+        raised = verdicts(false, layer, vector) - false_before
+        lowered = true_before - verdicts(true, layer, -vector)
+        return mean_interval((raised + lowered) / 2)
+
+    return mean_interval(true_before - false_before), movement
+
+
+directions = [mass_mean_probe(*train.layer(i)).direction for i in every_layer]
+gap, movement = push_experiment(cities.iloc[validation_rows[:16]])
+pushes = {i: movement(i, directions[i]) for i in every_layer[2 :: max(1, len(every_layer) // 10)]}
+push_layer = max(pushes, key=lambda i: pushes[i].value)
+
+table = interval_table(pushes, "layer", "movement")
+figure = px.line(table, x="layer", markers=True, **error_bars(table, "movement"))
+figure.add_hline(gap.value, line_dash="dot", annotation_text="gap between true and false, unpushed")
+figure.update_yaxes(title="verdict's movement, in logits")
+plots.show(figure, "Pushing along each layer's direction, with 95% intervals", MODEL)
+
+# %% [markdown]
+# Put this curve beside the accuracy curve of section 3. Wherever the probe is accurate and the push
+# does next to nothing, the information is *there*, at that token, but this verdict does not depend
+# on it. The limiting case is the last block: no later block exists to carry anything from the full
+# stop to the end of the prompt, so a push there does exactly nothing, however good its probe is.
+#
+# Now the test, on other cities and beside the random pushes. The first line is the yardstick: a
+# push that fully turned false into true would move the verdict by the whole gap. If that gap's
+# interval includes zero, the model cannot give this verdict in the first place, and there is
+# nothing to move.
+
+# %%
+test_gap, movement = push_experiment(cities.iloc[test_rows[:32]])
+direction = directions[push_layer]
+effects = {"gap, unpushed": test_gap, "probe's direction": movement(push_layer, direction)}
+for number, vector in enumerate(matched_random_vectors(direction, 6, 0), start=1):
+    effects[f"random direction {number}"] = movement(push_layer, vector)
+report(f"Movement of the verdict in logits, pushing at layer {push_layer}", MODEL, effects, "+.3f")
+
+# %% [markdown]
+# Each interval covers the choice of cities, for one fixed vector. A random direction can have a
+# small but consistent effect, so the probe's direction has to stand out from the *spread* of the
+# random ones, and not merely from zero. Mind the units too: a gap of a fraction of a logit is a
+# faint preference, however well the probe can read the label.
+
+# %% tags=["solution"]
+assert abs(movement(every_layer[-1], directions[-1]).value) < 1e-5
+if named:
+    by_luck = max(abs(effect.value) for name, effect in effects.items() if "random" in name)
+    assert effects["probe's direction"].low > by_luck and test_gap.low > 0
+    assert abs(pushes[29].value) < 0.1 * gap.value and curves["mass-mean"][29].value > 0.9
+
+# %% [markdown]
+# ## 7 · Your own property
+#
+# Point `MY_FILE` at a table with the columns `text` and `label`, saved as CSV, TSV, JSON, JSON
+# Lines or xlsx. Labels can be true and false, yes and no, or 1 and 0. The example is a small set of
+# model-written reviews. Notice how wide its intervals are, and aim for a few hundred rows.
+#
+# Here each text counts as its own entity. The example's reviews come in pairs about one subject, so
+# look for the leak of section 1 in its bag-of-words score. If several of your rows are about one
+# thing, pass that thing's name to the split instead. And before you run the cell, write down one
+# shortcut that your data might contain.
+
+# %%
+MY_FILE = DATA / "labelled_text" / "reviews.csv"
+
+mine = read_labelled_text(MY_FILE)
+parts = split_by_entity(list(mine["text"]), [0.5, 0.2, 0.3], 0)
+if any(mine["label"][rows].nunique() < 2 for rows in parts):
+    raise ValueError("Too few rows: train, validation and test must each get both classes.")
+my_data = collect(last_token_activations, model, mine, every_layer)
+my_train, my_validation, my_test = map(my_data.rows, parts)
+my_curve = accuracy_by_layer(logistic_probe, my_train, my_validation)
+my_layer = max(every_layer, key=lambda i: my_curve[i].value)
+my_results = {
+    "logistic": probe_accuracy(logistic_probe(*my_train.layer(my_layer)), *my_test.layer(my_layer)),
+    "bag of words": bag_of_words_accuracy(mine.iloc[parts[0]], mine.iloc[parts[2]]),
+    "always the commoner class": rate_interval(
+        int((my_test.labels == my_train.labels.mode().values).sum()), len(my_test.labels)
+    ),
+}
+report(f"Accuracy on {len(parts[2])} test rows at layer {my_layer}", MODEL, my_results)
+
+# %% [markdown]
+# ## What the evidence shows, and what it does not
+#
+# - **High test accuracy, with the controls at or below chance,** shows that the label can be read
+#   linearly at this layer and token, for statements like these. It does not show that the model
+#   represents truth, or that it uses what the probe reads.
+# - **Transfer to another set** shows that the direction is not tied to one topic or wording. It
+#   promises nothing about a set that you have not tried.
+# - **Failure on negations** shows that this probe tracks something narrower than truth. It does not
+#   show that the model has nothing broader: another probe might find it.
+# - **A push that beats random pushes** shows that the direction affects this verdict, at this layer
+#   and token. It need not be the only route, or matter for any other prompt.
+# - **A push that does nothing** shows that this verdict does not depend on the direction here, at
+#   this strength. The model may still use it for something else.
+#
+# **Write three sentences.** Give the strongest claim that your results support, with its numbers
+# and intervals. Give one result that stops you from claiming more. Name the experiment that you
+# would run next.
+#
+# Notebook 02 starts from the other end: it finds a direction by its effect, with no labels to fit.
+
+# %% [markdown] tags=["solution"]
+# **Notes for marking.** A good answer names the model, the layer, the token and the kind of
+# statement, and quotes the test accuracy rather than the peak of the validation curve. It cites the
+# negated set, or a layer that can be read but not pushed, as its limit. It compares the push with
+# the unpushed gap as well as with the random pushes. Good next experiments include testing the
+# "cities + negated" probe on negated capitals, pushing at the country's tokens too, and removing
+# the direction instead of adding it. The commonest overclaim is "the model knows which statements
+# are true".
