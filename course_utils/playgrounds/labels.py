@@ -132,11 +132,12 @@ def _figure(shapes: str, source: str, readout: str) -> str:
     return (
         f'<div style="width:{SIZE}px;line-height:1.4;margin-left:12px">'
         f"<b>A mass-mean probe, seen in two dimensions</b><br><small>{escape(source)}</small>"
+        f'<p style="min-height:2.8em;margin:4px 0">{readout}</p>'
         f'<svg viewBox="{-half - 20} {-half} {SIZE + 20} {SIZE + 20}" font-size="12" '
         'text-anchor="middle" style="background:white;border:1px solid #ccc" role="img">'
         f'{shapes}<text y="{half + 14}">held-out false mean → true mean</text>'
         f'<text transform="rotate(-90)" y="{-half - 6}">widest remaining spread</text></svg>'
         f'<small><span style="color:{BLUE}">●</span> true <span style="color:{ORANGE}">■</span> '
         "false; small marks are held out. The arrow is the direction, and the dashed line the "
-        f"boundary.</small><p>{readout}</p></div>"
+        "boundary.</small></div>"
     )

@@ -28,7 +28,7 @@ def strength_playground(
         strength,
         min=-2 * strength,
         max=4 * strength,
-        step=strength / 4,
+        step=0.25,
         description="Strength",
         continuous_update=False,
         layout={"width": "440px"},

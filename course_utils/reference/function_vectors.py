@@ -128,7 +128,8 @@ def steered_reply(
 def reply_fluency(model: TransformerBridge, prompt: str, reply: str) -> float:
     """The mean log-probability of the tokens of `reply`, when it follows `prompt`.
 
-    The reply is tokenised by itself, with no BOS. The prompt's own tokens are not scored.
+    The prompt gets its usual BOS, and its own tokens are not scored. The reply is tokenised by
+    itself, with no BOS.
     """
     prompt_tokens = model.to_tokens(prompt)[0]
     reply_tokens = model.to_tokens(reply, prepend_bos=False)[0]

@@ -110,8 +110,8 @@ check(last_token_activations)
 
 # %% [markdown]
 # `collect` runs your function over a table in batches, and returns a `Labelled`: the `activations`
-# with their `labels`. Its methods `rows` and `layer` select part of it. This is the longest wait of
-# the notebook, about half a minute on a laptop.
+# with their `labels`. Its methods `rows` and `layer` select part of it. Allow half a minute on a
+# laptop.
 
 # %%
 every_layer = list(range(model.cfg.n_layers))
@@ -162,9 +162,8 @@ check(split_by_entity)
 # **Predict:** what will it score when the split is by city? And when it is by row?
 
 # %%
-train_rows, validation_rows, test_rows = split_by_entity(
-    list(cities["entity"]), [0.45, 0.2, 0.35], 0
-)
+by_city = split_by_entity(list(cities["entity"]), [0.45, 0.2, 0.35], 0)
+train_rows, validation_rows, test_rows = map(sorted, by_city)  # A city's two rows stay adjacent.
 some_rows, other_rows = split_by_entity(list(cities["text"]), [0.65, 0.35], 0)
 word_counts = {
     "split by city": bag_of_words_accuracy(cities.iloc[train_rows], cities.iloc[validation_rows]),
@@ -378,7 +377,7 @@ assert memorised.value > 0.65
 #
 # This mass-mean probe is built from just ten statements, by your own function. Change their labels
 # and watch it move. The picture is a flat shadow of the activations, and shows the probe that you
-# would get from the shadow; the accuracy and the angle below it come from all the dimensions.
+# would get from the shadow; the accuracy and the angle above it come from all the dimensions.
 #
 # 1. Mislabel one statement, then two, then three. Does the direction or the accuracy give way
 #    first?
@@ -541,9 +540,9 @@ shortcut = transfer_table(
     {"probe, flawed data": at_layer(marked), "probe, repaired data": at_layer(repaired)},
     {name: at_layer(table) for name, table in marked_tests.items()},
 )
-for name, table in marked_tests.items():
-    words = bag_of_words_accuracy(marked, table)
-    shortcut.loc[len(shortcut)] = ["bag of words, flawed data", name, *words]
+words = {name: bag_of_words_accuracy(marked, table) for name, table in marked_tests.items()}
+baseline = interval_table(words, "tested_on").assign(trained_on="bag of words, flawed data")
+shortcut = pd.concat([shortcut, baseline], ignore_index=True)
 
 figure = px.bar(
     shortcut,
@@ -695,8 +694,8 @@ plots.show(figure, "Pushing along each layer's direction, with 95% intervals", M
 #
 # Now the test, on other cities and beside the random pushes. The first line is the yardstick: a
 # push that fully turned false into true would move the verdict by the whole gap. If that gap's
-# interval includes zero, the model cannot give this verdict in the first place, and there is
-# nothing to move.
+# interval includes zero, the model cannot give this verdict in the first place, and a movement is
+# only a nudge towards one of the two words.
 
 # %%
 test_gap, movement = push_experiment(cities.iloc[test_rows[:32]])
@@ -771,6 +770,9 @@ report(f"Accuracy on {len(parts[2])} test rows at layer {my_layer}", MODEL, my_r
 # would run next.
 #
 # Notebook 02 starts from the other end: it finds a direction by its effect, with no labels to fit.
+
+# %% [markdown] tags=["student"]
+# **Your three sentences:** double-click this cell and write them here.
 
 # %% [markdown] tags=["solution"]
 # **Notes for marking.** A good answer names the model, the layer, the token and the kind of

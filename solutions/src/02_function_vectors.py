@@ -721,6 +721,9 @@ my_results = run_test("Your task", my_task, my_setting)
 # and intervals. Name the control or template that most limits it. Then say what this experiment
 # establishes that an accurate probe for "this is an antonym prompt" would not.
 
+# %% [markdown] tags=["student"]
+# **Your three sentences:** double-click this cell and write them here.
+
 # %% [markdown] tags=["solution"]
 # **Notes for marking.** A good answer quotes test accuracy, not the best cell of the tuning grid,
 # and names the model, the layer, the strength and the template. It sets the effect between two
