@@ -14,3 +14,14 @@ def fastest_dtype(device: str) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def shortlist_dtype(device: str) -> torch.dtype:
+    """The fastest format for a product that may be rough: on older x86 processors, int8."""
+    x86 = device == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    dtype = fastest_dtype(device)
+    return (
+        torch.int8
+        if x86 and dtype == torch.float32 and torch.backends.mkldnn.is_available()
+        else dtype
+    )

@@ -25,7 +25,7 @@ class TrainSettings:
     context: int = _setting(128, "tokens in a window of text, counting BOS")
     buffer: int = _setting(65_536, "tokens held in memory and shuffled together")
     held_out: int = _setting(32_768, "the most held-out tokens to report on")
-    precision: str = _setting("auto", "float32, bfloat16, or auto: bfloat16 where it is native")
+    precision: str = _setting("auto", "float32, bfloat16, or auto: the fastest on this hardware")
     seed: int = _setting(0, "fixes the sample of text, its order and the first weights")
 
     def __post_init__(self) -> None:

@@ -13,6 +13,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize
 
+from course_utils.sae_selection import top_latents
+
 ADAM: dict[str, Any] = {"betas": (0.9, 0.999), "eps": 6.25e-10}  # Cheng et al., section 4.1.3
 
 
@@ -40,12 +42,11 @@ def initial_weights(sample: Float[Tensor, "token d_in"], d_sae: int, k: int, see
 
 
 class TopKTrainer:
-    """Adam on `weights`, in place. Only the encoder's product runs in `dtype`."""
+    """Adam on `weights`, in place. `dtype` is used only to shortlist each token's latents."""
 
     def __init__(self, weights: Weights, learning_rate: float, dtype: torch.dtype) -> None:
         self.weights, self.dtype = weights, dtype
-        # Fresh memory of this size costs more in page faults than the sums that fill it.
-        self._scratch = weights.W_enc.new_empty(0, dtype=dtype)
+        self._scratch = weights.W_enc.new_empty(0)
         self.gradients = Weights(*map(torch.zeros_like, weights))
         for weight, gradient in zip(weights, self.gradients, strict=True):
             weight.grad = gradient
@@ -61,9 +62,9 @@ class TopKTrainer:
 
     def backward(self, x: Float[Tensor, "batch d_in"], k: int) -> Float[Tensor, ""]:
         """Fill `gradients`. The decoder's is that of a decoder normalised to unit rows."""
-        W_enc, _, W_dec, b_dec = self.weights
+        W_enc, b_enc, W_dec, b_dec = self.weights
         centred = x - b_dec
-        z, latents = self._top_latents(centred, k)
+        z, latents = top_latents(centred, W_enc, b_enc, k, self.dtype, self._scratch)
         with torch.enable_grad():
             active = z.requires_grad_().relu()
             error = embedding_bag(latents, W_dec, per_sample_weights=active, mode="sum") - centred
@@ -92,28 +93,6 @@ class TopKTrainer:
             free = embedding_bag(weight=d_error, per_sample_weights=z[entries], **bags)
             torch.addcmul(free, along[rows, None], W_dec[rows], value=-1, out=grads.W_dec[rows])
         return loss.detach()
-
-    def _top_latents(
-        self, centred: Float[Tensor, "batch d_in"], k: int
-    ) -> tuple[Float[Tensor, "batch k"], Int[Tensor, "batch k"]]:
-        W_enc, b_enc = self.weights.W_enc.to(self.dtype), self.weights.b_enc.to(self.dtype)
-        room = self._scratch.resize_(len(centred), len(W_enc))
-        before = torch.addmm(b_enc, centred.to(self.dtype), W_enc.T, out=room)
-        values, latents = wide_topk(before, k)
-        return values.float(), latents
-
-
-def wide_topk(
-    scores: Float[Tensor, "batch width"], k: int, group: int = 16
-) -> tuple[Float[Tensor, "batch k"], Int[Tensor, "batch k"]]:
-    """`topk`, unsorted, in two rounds: the k best scores lie in the k groups with the best maxima."""
-    groups, left_over = divmod(scores.shape[1], group)
-    if left_over or groups < 4 * k:
-        return scores.topk(k, sorted=False)
-    best = scores.unflatten(1, (group, groups)).amax(1).topk(k, sorted=False).indices
-    members = (best[:, None] + groups * torch.arange(group, device=best.device)[:, None]).flatten(1)
-    values, chosen = scores.gather(1, members).topk(k, sorted=False)
-    return values, members.gather(1, chosen)
 
 
 def _blocks(starts: Int[Tensor, " d_sae"], entries: int, W: Tensor) -> list[tuple[slice, slice]]:

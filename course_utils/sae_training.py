@@ -11,7 +11,7 @@ from sae_lens import SAETransformerBridge
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from course_utils.devices import default_device, fastest_dtype
+from course_utils.devices import default_device, fastest_dtype, shortlist_dtype
 from course_utils.recorded import digest
 from course_utils.sae_bos import add_bos_latent, is_outlier
 from course_utils.sae_data import Split, split_windows, window_activations
@@ -69,7 +69,8 @@ def train_sae(
         weights_sum = sum(weight.sum().item() for weight in model.parameters())
         key = [settings.model, f"{weights_sum:.4g}", settings.hook, settings.center, str(dtype)]
         activations = Path(cache, digest(key))
-    sae = folder.save_sae(_fit(model, data, settings, folder, activations, dtype), half)
+    rough = shortlist_dtype(device) if auto else dtype
+    sae = folder.save_sae(_fit(model, data, settings, folder, activations, rough), half)
     report = evaluate(model, sae, data.held_out.tokens(0, len(data.held_out.order)))
     folder.finish(dtype=str(dtype), report=report._asdict())
     return report

@@ -4,8 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
+from course_utils.activations import capture
+from course_utils.devices import shortlist_dtype
 from course_utils.reference.sae import decode, sae_loss, topk_encode
-from course_utils.sae_step import ADAM, TopKTrainer, Weights, wide_topk
+from course_utils.sae_selection import top_latents, wide_topk
+from course_utils.sae_step import ADAM, TopKTrainer, Weights
+from course_utils.texts import load_texts
+
+DTYPES = list(dict.fromkeys([torch.float32, torch.bfloat16, shortlist_dtype("cpu")]))
 
 
 def random_weights(d_in, d_sae, bias=0.0):
@@ -19,22 +25,23 @@ def plain_loss(weights, x, k):
     return sae_loss(x, decode(z, normalize(W_dec, dim=1), b_dec), z, l1=0)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("batch", "d_in", "d_sae", "k", "bias"),
     [
         (7, 5, 11, 3, 0),
         (7, 5, 11, 9, -1),  # Some of the top k are negative.
         (1, 768, 4096, 1, 0),  # Whole blocks of latents are unused.
-        (200, 768, 4096, 32, 0),
+        (300, 256, 6143, 32, 0),
     ],
 )
-def test_gradients_equal_autograds(batch, d_in, d_sae, k, bias):
+def test_gradients_equal_autograds(batch, d_in, d_sae, k, bias, dtype):
     torch.manual_seed(0)
     weights, x = random_weights(d_in, d_sae, bias), torch.randn(batch, d_in)
     plain = [weight.clone().requires_grad_() for weight in weights]
     expected = plain_loss(plain, x, k)
     expected.backward()
-    trainer = TopKTrainer(weights, 1e-3, torch.float32)
+    trainer = TopKTrainer(weights, 1e-3, dtype)
     trainer.backward(torch.randn(batch + 1, d_in), k)  # Nothing may be left over from this.
     torch.testing.assert_close(trainer.backward(x, k), expected)
     for ours, weight in zip(trainer.gradients, plain, strict=True):
@@ -57,14 +64,18 @@ def test_steps_follow_plain_adam_and_keep_the_decoder_unit_norm():
     torch.testing.assert_close(weights.W_dec.norm(dim=1), torch.ones(20))
 
 
-def test_bfloat16_points_the_same_way():
-    torch.manual_seed(0)
-    weights, x = random_weights(32, 128), torch.randn(256, 32)
-    trainers = [TopKTrainer(weights, 1e-3, dtype) for dtype in (torch.float32, torch.bfloat16)]
-    for trainer in trainers:
-        trainer.backward(x, 8)
-    for full, half in zip(*(trainer.gradients for trainer in trainers), strict=True):
-        assert torch.cosine_similarity(full.flatten(), half.flatten(), dim=0) > 0.98
+def test_the_shortlist_holds_nearly_all_the_true_top_k_on_real_activations(bundled):
+    sae, text = bundled.sae, " ".join(document.text for document in load_texts()[::90])
+    x = capture(bundled.model, bundled.model.to_tokens(text)[:, :128], sae.cfg.metadata.hook_name)[
+        0, 1:
+    ]
+    W_enc = sae.W_enc.T.contiguous()
+    for dtype in DTYPES:
+        values, latents = top_latents(
+            x - sae.b_dec, W_enc, sae.b_enc, sae.cfg.k, dtype, torch.empty(0)
+        )
+        right = torch.isclose(values, sae.encode(x).gather(1, latents), atol=1e-3)
+        assert right.float().mean() > 0.998, dtype
 
 
 @given(st.sampled_from([40, 512, 1000, 2048]), st.integers(1, 8), st.integers(0, 99), st.booleans())

@@ -12,12 +12,12 @@ from sae_lens import SAETransformerBridge, TopKTrainingSAE, TopKTrainingSAEConfi
 from sae_lens.saes.sae import TrainStepInput
 from sparsify import SparseCoder, SparseCoderConfig
 
-from course_utils.devices import default_device, fastest_dtype
-from course_utils.files import DATA, cache_dir
+from course_utils.devices import default_device, fastest_dtype, shortlist_dtype
+from course_utils.files import cache_dir
 from course_utils.reference.sae import decode, topk_encode, variance_explained
 from course_utils.sae_data import split_windows, window_activations
 from course_utils.sae_step import TopKTrainer, initial_weights
-from course_utils.texts import file_documents
+from course_utils.texts import load_texts
 from tests.benchmarks import timed
 
 D_IN, D_SAE, K, BATCH, STEPS, RATE = 768, 24_576, 32, 1024, 32, 1e-3
@@ -26,7 +26,7 @@ AUTOCAST = [False, True] if fastest_dtype(DEVICE) == torch.bfloat16 else [False]
 
 
 def ours(sample):
-    trainer = TopKTrainer(initial_weights(sample, D_SAE, K, 0), RATE, fastest_dtype(DEVICE))
+    trainer = TopKTrainer(initial_weights(sample, D_SAE, K, 0), RATE, shortlist_dtype(DEVICE))
 
     def reconstruct(x):
         W_enc, b_enc, W_dec, b_dec = trainer.weights
@@ -83,7 +83,7 @@ def activations():
     model = SAETransformerBridge.boot_transformers(
         "gpt2", device=DEVICE, center_writing_weights=True
     )
-    documents = file_documents([DATA / "texts"])
+    documents = load_texts()
     size = {"context": 128, "tokens": BATCH * (STEPS + 1), "held_out_tokens": 2048}
     split = split_windows(documents, model.tokenizer, **size, read_all=True, seed=0)
     train, held_out = (
