@@ -32,7 +32,17 @@ def _parser() -> argparse.ArgumentParser:
     mode = build.add_mutually_exclusive_group()
     mode.add_argument("--execute", action="store_true", help="refresh the solutions' outputs")
     mode.add_argument("--check", action="store_true", help="write nothing, and fail on drift")
+    build.add_argument("--repo", metavar="URL", help="your fork, for the badges and set-up cells")
+    build.add_argument("--ref", help="its branch, tag or commit (default: main)")
     build.set_defaults(run=_build)
+
+    grade = commands.add_parser("grade", help="check the exercises in students' notebooks")
+    grade.add_argument("submissions", type=Path, help="a folder or a zip of notebooks")
+    grade.add_argument("--out", type=Path, required=True, help="a new folder for the reports")
+    grade.add_argument("--seconds", type=float, default=20, help="for each exercise (default: 20)")
+    grade.add_argument("--gigabytes", type=float, default=2, help="for each exercise (default: 2)")
+    grade.add_argument("--jobs", type=int, help="processes (default: one a core, up to 8)")
+    grade.set_defaults(run=_grade)
 
     train = commands.add_parser("train-sae", help="train a TopK sparse autoencoder")
     train.add_argument("--out", type=Path, required=True, help="the SAE's folder")
@@ -62,12 +72,29 @@ def _start(arguments: argparse.Namespace) -> None:
 
 
 def _build(arguments: argparse.Namespace) -> None:
-    from course_utils.authoring.build import build, find_drift
+    from course_utils.authoring.build import build, find_drift, read_sources
+    from course_utils.authoring.colab import remember_fork
 
+    if arguments.repo or arguments.ref:
+        if arguments.check or arguments.only or not arguments.repo:
+            raise ValueError("Stamp all the notebooks at once: build --repo URL [--ref REF].")
+        read_sources(Path.cwd())  # Fails outside a checkout, before anything is written.
+        remember_fork(Path.cwd(), arguments.repo, arguments.ref or "main")
     if not arguments.check:
         build(Path.cwd(), arguments.only, arguments.execute)
     elif problems := find_drift(Path.cwd(), arguments.only):
         sys.exit("\n".join([*problems, "Edit solutions/src, then run course-utils build."]))
+
+
+def _grade(arguments: argparse.Namespace) -> None:
+    from course_utils.authoring.grading import grade
+    from course_utils.authoring.grading.workers import Limits
+
+    limits = Limits(arguments.seconds, arguments.gigabytes)
+    rows = grade(arguments.submissions, arguments.out, limits, arguments.jobs)
+    unread = sum(bool(row.problem) for row in rows)
+    print(f"Graded {len(rows) - unread} notebooks, and could not read {unread} files.")
+    print(f"Start with {arguments.out / 'summary.html'}.")
 
 
 def _train_sae(arguments: argparse.Namespace) -> None:

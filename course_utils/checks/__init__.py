@@ -12,7 +12,7 @@ Answer = Callable[..., Any]
 
 
 class Verdict(NamedTuple):
-    status: Literal["passed", "reference used", "failed", "not attempted", "error"]
+    status: Literal["passed", "reference used", "failed", "not attempted", "error", "timed out"]
     message: str = ""
 
 
