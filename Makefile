@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint .constraints.txt
+# `make test PINS=` takes the newest libraries instead of the tested ones.
+PINS ?= --constraint .constraints.txt
 
-.PHONY: run test lint bench
+.PHONY: run test test-published test-colab lint bench
 
 run: .venv/.has-lab
 	$(BIN)/course-utils start workspace
@@ -10,6 +11,13 @@ run: .venv/.has-lab
 
 test: .venv/.has-test
 	COURSE_SAE=bundled $(BIN)/pytest --nbval
+
+# The published weights give other numbers, so only the assertions are tested, not the saved text.
+test-published: .venv/.has-test
+	COURSE_SAE=published $(BIN)/pytest --nbval-lax tests/test_published.py solutions/0[34]*.ipynb
+
+test-colab: .venv/.has-test
+	$(BIN)/python -m tests.colab
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check .
@@ -26,5 +34,5 @@ $(BIN)/python:
 # One stamp for each extra in pyproject.toml.
 .venv/.has-%: pyproject.toml .constraints.txt | $(BIN)/python
 	@echo "Installing into .venv; the first time takes a few minutes."
-	$(INSTALL) --editable ".[lab,$*]"
+	$(BIN)/python -m pip install --quiet $(PINS) --editable ".[lab,$*]"
 	@touch $@

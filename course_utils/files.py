@@ -1,7 +1,9 @@
 """Where the bundled files live, and how every other file is read and written."""
 
+import importlib
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +16,7 @@ _PACKAGE = Path(__file__).parent
 ROOT = _PACKAGE if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 DATA = ROOT / "data"
 NOTEBOOKS = ROOT / "notebooks"
+DRIVE = Path("/content/drive")
 
 
 def cache_dir() -> Path:
@@ -48,5 +51,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def work_path(name: str) -> Path:
-    """Where a notebook saves the student's work: in `records`, here or under `COURSE_WORK`."""
-    return Path(os.environ.get("COURSE_WORK") or ".", "records", name)
+    """Where a notebook saves the student's work: in `records`, here or under `COURSE_WORK`.
+
+    Colab wipes its own disk on a disconnect, so there the default is Google Drive.
+    """
+    folder = os.environ.get("COURSE_WORK")
+    if not folder and "google.colab" in sys.modules:
+        try:
+            if not (DRIVE / "MyDrive").exists():
+                importlib.import_module("google.colab.drive").mount(str(DRIVE))
+        except Exception as error:  # Colab has no one type for a refusal.
+            raise OSError(
+                "Google Drive is not connected. Run the cell again and allow it. Or, to work on a "
+                "disk that a disconnect wipes, first run: %env COURSE_WORK=/content"
+            ) from error
+        folder = str(DRIVE / "MyDrive" / "interpretability-workbook")
+    return Path(folder or ".", "records", name)

@@ -1,6 +1,7 @@
 """`course-utils build`: write notebooks/ and solutions/ from solutions/src, or find drift."""
 
 import os
+import re
 import sys
 import tempfile
 import time
@@ -12,20 +13,24 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 
+from course_utils.authoring.colab import read_fork
 from course_utils.authoring.notebooks import Pair, make_pair
+from course_utils.authoring.pictures import add_pictures
 from course_utils.files import replacing
 
 # Under these settings a solution gives the same answers on every machine.
 TEST_SETTINGS = {"COURSE_SAE": "bundled", "CUDA_VISIBLE_DEVICES": ""}
+WIDGET = "application/vnd.jupyter.widget-view+json"
 QUIET = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 def build(root: Path, only: Sequence[str] = (), execute: bool = False) -> None:
-    """Write both copies. Unless executed, a solution keeps its outputs while its code is the same."""
+    """Write both copies. A solution keeps its outputs for as long as its code stays the same."""
     for name, pair in read_sources(root, only).items():
         solution = root / "solutions" / name
         if execute:
             run_solution(pair.solution, name)
+            add_pictures(pair.solution)
         elif not _copy_outputs(solution, pair.solution):
             print(f"solutions/{name} has new code and no outputs: run build --execute.")
         for path, notebook in (
@@ -59,7 +64,7 @@ def read_sources(root: Path, only: Sequence[str] = ()) -> dict[str, Pair]:
     sources = [p for p in sorted(folder.glob("[0-9]*.py")) if p.name.startswith(tuple(only) or "")]
     if not sources:
         raise ValueError(f"No matching source in {folder}. Run build at the top of a checkout.")
-    pairs = {f"{source.stem}.ipynb": make_pair(source) for source in sources}
+    pairs = {f"{source.stem}.ipynb": make_pair(source, read_fork(root)) for source in sources}
     names = Counter(exercise.name for pair in pairs.values() for exercise in pair.exercises)
     if repeated := [name for name, count in names.items() if count > 1]:
         raise ValueError(f"Each exercise needs a name of its own, but {repeated} repeat.")
@@ -81,22 +86,33 @@ def run_solution(
     for cell in _code(notebook):
         # Warnings quote local paths, and a widget cannot be drawn without its kernel.
         sys.stderr.writelines(out.text for out in cell.outputs if out.get("name") == "stderr")
-        cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr"]
+        cell.outputs = [out for out in cell.outputs if not _is_noise(out)]
         for output in cell.outputs:
-            if "application/vnd.jupyter.widget-view+json" in output.get("data", {}):
+            if WIDGET in output.get("data", {}):
                 output.data = {"text/plain": "Run this cell to use the widget."}
     print(f"Ran {name} in {time.perf_counter() - started:.0f} s")
+
+
+def _is_noise(output: NotebookNode) -> bool:
+    data = output.get("data", {})
+    progress_bar = WIDGET in data and re.search(r"\[\d+:\d\d", data["text/plain"])
+    return output.get("name") == "stderr" or bool(progress_bar)
 
 
 def _code(notebook: NotebookNode) -> list[NotebookNode]:
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
+def _what_runs(cells: list[NotebookNode]) -> list[str]:
+    """Stamping a fork into the set-up cell changes no result."""
+    return ["" if "set-up" in cell.metadata.get("tags", []) else cell.source for cell in cells]
+
+
 def _copy_outputs(path: Path, notebook: NotebookNode) -> bool:
     """Give `notebook` the outputs saved at `path`, if those come from the very same code."""
     old, new = _code(nbformat.read(path, 4)) if path.exists() else [], _code(notebook)
     # nbval never compares a cell that has no execution count.
-    if [cell.source for cell in old if cell.execution_count] != [cell.source for cell in new]:
+    if _what_runs([cell for cell in old if cell.execution_count]) != _what_runs(new):
         return False
     for source, target in zip(old, new, strict=True):
         target.outputs, target.execution_count = source.outputs, source.execution_count

@@ -29,7 +29,7 @@ def read_exercise(cell: str) -> Exercise:
     if name not in functions or not ast.get_docstring(functions[name]):
         raise ValueError(f"{module} has no function {name} with a docstring.")
     function, lines = functions[name], source.splitlines()
-    first = min(node.lineno for node in [function, *function.decorator_list]) - 1
+    first = min([function.lineno, *(node.lineno for node in function.decorator_list)]) - 1
     answer = "\n".join(lines[first : function.end_lineno])
     stub = "\n".join([*lines[first : function.body[0].end_lineno], "    raise NotImplementedError"])
     return Exercise(name, module, answer, stub)

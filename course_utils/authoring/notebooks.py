@@ -1,4 +1,4 @@
-"""Make a student notebook and a solution notebook from one source. docs/authoring.md has the tags."""
+"""Make a student notebook and a solution notebook from one source (see docs/authoring.md)."""
 
 import hashlib
 import re
@@ -9,14 +9,37 @@ from typing import NamedTuple
 import jupytext
 from nbformat import NotebookNode, v4
 
+from course_utils.authoring.colab import Fork, badge, set_up_cell
 from course_utils.authoring.exercises import Exercise, defined_names, needed_names, read_exercise
 
 TAGS = {"imports", "exercise", "solution", "student", "compare"}
 INTRODUCTION = ("**Goal", "**Time", "**Difficulty", "<details>")
+WAY_OUT = """
+
+<details><summary>Still stuck?</summary>
+
+Put this line in place of the function to carry on, and come back to it later.
+
+```python
+{}
+```
+
+</details>"""
+CLOSING = """## Before you hand in
+
+This runs every check again, on the functions as they are now."""
+PROGRESS = """from course_utils.progress import show_progress
+
+show_progress(
+    globals(),
+    [
+{}    ],
+)"""
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+Cell = tuple[str, str, list[str]]  # kind, text, tags
 
 
 class Pair(NamedTuple):
@@ -25,10 +48,12 @@ class Pair(NamedTuple):
     exercises: list[Exercise]
 
 
-def make_pair(source: Path) -> Pair:
+def make_pair(source: Path, fork: Fork | None) -> Pair:
     """Both notebooks, unexecuted. Raises ValueError where the source breaks a rule."""
     cells = jupytext.read(source, fmt="py:percent").cells
-    student, solution, exercises = [], [], []
+    student: list[Cell] = []
+    solution: list[Cell] = []
+    exercises = []
     available: set[str] = set()
     for position, cell in enumerate(cells):
         tags = set(cell.metadata.get("tags", []))
@@ -43,7 +68,10 @@ def make_pair(source: Path) -> Pair:
             available.add(exercise.name)
             exercises.append(exercise)
             question, answer = exercise.stub, exercise.answer
-        kept = sorted(tags & {"exercise"})
+            for copy in (student, solution):
+                kind, text, kept = copy[-1]
+                copy[-1] = (kind, text + WAY_OUT.format(cell.source), kept)
+        kept = sorted(tags & {"exercise", "student"})
         if "solution" not in tags:
             student.append((cell.cell_type, question, kept))
         if "student" not in tags:
@@ -51,6 +79,16 @@ def make_pair(source: Path) -> Pair:
             compared = "compare" in tags or re.fullmatch(r"check\(\w+\)", answer)
             ignored = cell.cell_type == "code" and not compared
             solution.append((cell.cell_type, answer, kept + ["nbval-ignore-output"] * ignored))
+    names = "".join(f'        "{exercise.name}",\n' for exercise in exercises)
+    for copy, folder, tags_of_code in (
+        (student, "notebooks", []),
+        (solution, "solutions", ["nbval-ignore-output"]),
+    ):
+        copy[1:1] = [
+            ("markdown", badge(fork, f"{folder}/{source.stem}.ipynb"), []),
+            ("code", set_up_cell(fork), ["set-up", *tags_of_code]),
+        ]
+        copy += [("markdown", CLOSING, []), ("code", PROGRESS.format(names), tags_of_code)]
     return Pair(_notebook(student), _notebook(solution), exercises)
 
 
@@ -69,7 +107,7 @@ def _enforce_rules(
         raise ValueError(f"The cell after {name} must be `check({name})`.")
 
 
-def _notebook(cells: list[tuple[str, str, list[str]]]) -> NotebookNode:
+def _notebook(cells: list[Cell]) -> NotebookNode:
     """Cell ids come from the cells' text, so that a build changes only what was edited."""
     notebook = v4.new_notebook(metadata=METADATA)
     seen: Counter[str] = Counter()
@@ -77,5 +115,8 @@ def _notebook(cells: list[tuple[str, str, list[str]]]) -> NotebookNode:
         seen[text] += 1
         new_cell = v4.new_code_cell if kind == "code" else v4.new_markdown_cell
         cell_id = hashlib.sha256(f"{seen[text]}{text}".encode()).hexdigest()[:12]
-        notebook.cells.append(new_cell(text, id=cell_id, metadata={"tags": tags} if tags else {}))
+        metadata: dict[str, object] = {"tags": tags} if tags else {}
+        if "set-up" in tags:  # Folded away in JupyterLab.
+            metadata["jupyter"] = {"source_hidden": True}
+        notebook.cells.append(new_cell(text, id=cell_id, metadata=metadata))
     return notebook
