@@ -75,7 +75,7 @@ def local_dashboard(scan: Scan, latent: int) -> Dashboard:
         histogram=[((i + 0.5) * width, count) for i, count in enumerate(counts[:used].tolist())],
         top=Examples(_example(scan, latent, slot) for slot in top),
         spread=Examples(_example(scan, latent, slot) for slot in spread),
-        spread_title="From strong to weak: quantiles of a random sample of firing tokens",
+        spread_title="From strong to weak: quantiles of a random sample of firing tokens (underlined)",
         boosted=tokens(largest=True),
         suppressed=tokens(largest=False),
     )
@@ -120,11 +120,10 @@ def _example(scan: Scan, latent: int, slot: int) -> Example:
     values = torch.full((len(ids),), -1.0)
     values[first : first + len(kept)] = kept
     words = scan.loaded.model.tokenizer.convert_ids_to_tokens(ids.tolist())
-    whole = make_example(words, values.tolist(), source)
+    whole = make_example(words, values.tolist(), source, focus=start + BEFORE)
     inside = [i for i, value in enumerate(whole.activations) if value >= 0]
-    return Example(
-        [whole.pieces[i] for i in inside], [whole.activations[i] for i in inside], source
-    )
+    cut, focus = slice(inside[0], inside[-1] + 1), inside.index(whole.focus or 0)
+    return Example(whole.pieces[cut], whole.activations[cut], source, focus)
 
 
 def _histogram(bins: list[tuple[float, float]]) -> str:

@@ -15,6 +15,11 @@ class Example(NamedTuple):
     pieces: list[str]
     activations: list[float]
     source: str
+    focus: int | None = None  # The piece for which this example was chosen, if there is one.
+
+    @property
+    def value(self) -> float:
+        return self.peak if self.focus is None else self.activations[self.focus]
 
     @property
     def text(self) -> str:
@@ -35,12 +40,16 @@ class Examples(list[Example]):
         return examples_html(self, max(example.peak for example in self)) if self else ""
 
     def __repr__(self) -> str:
-        return "\n".join(f"{example.peak:5.1f}  {example.text!r}" for example in self)
+        return "\n".join(f"{example.value:5.1f}  {example.text!r}" for example in self)
 
 
-def make_example(tokens: Sequence[str], activations: Sequence[float], source: str) -> Example:
+def make_example(
+    tokens: Sequence[str], activations: Sequence[float], source: str, focus: int | None = None
+) -> Example:
     """Decode byte-level tokens. Those that share a character merge, and keep the larger value."""
-    pieces, values, first = [], [], 0
+    pieces: list[str] = []
+    values, first = [], 0
+    piece_of: list[int] = []
     while first < len(tokens):
         piece, count = tokens[first].translate(_FROM_MARKS), 1  # For a token that is already text.
         for size in range(1, _LONGEST_RUN + 1):
@@ -48,10 +57,11 @@ def make_example(tokens: Sequence[str], activations: Sequence[float], source: st
             if "\ufffd" not in (decoded := ByteLevel().decode(run)):
                 piece, count = decoded, size
                 break
+        piece_of += [len(pieces)] * count
         pieces.append(piece)
         values.append(float(max(activations[first : first + count])))
         first += count
-    return Example(pieces, values, source)
+    return Example(pieces, values, source, None if focus is None else piece_of[focus])
 
 
 def examples_html(examples: Sequence[Example], largest: float) -> str:
@@ -60,7 +70,7 @@ def examples_html(examples: Sequence[Example], largest: float) -> str:
         return "<p>The latent does not fire on this text.</p>"
     rows = "".join(
         '<div style="display:flex;gap:12px;padding:3px 0;border-top:1px solid #8884">'
-        f'<b style="flex:0 0 3.2em;text-align:right">{example.peak:.1f}</b>'
+        f'<b style="flex:0 0 3.2em;text-align:right">{example.value:.1f}</b>'
         f'<div style="flex:1;white-space:pre-wrap">{_coloured(example, largest)}</div>'
         f'<small style="flex:0 1 11em;opacity:.7;overflow-wrap:anywhere">{escape(example.source)}</small>'
         "</div>"
@@ -75,10 +85,12 @@ def visible(text: str) -> str:
 
 
 def _coloured(example: Example, largest: float) -> str:
-    return "".join(
-        f'<span title="{value:.2f}" style="background:rgba(230,140,0,{0.1 + 0.75 * value / largest:.2f})">'
-        f"{visible(piece)}</span>"
-        if value > 0
-        else f"<span>{visible(piece)}</span>"
-        for piece, value in zip(example.pieces, example.activations, strict=True)
-    )
+    spans = []
+    for i, (piece, value) in enumerate(zip(example.pieces, example.activations, strict=True)):
+        look = ""
+        if value > 0:
+            colour = f"background:rgba(230,140,0,{0.1 + 0.7 * value / largest:.2f})"
+            line = ";border-bottom:2px solid" * (i == example.focus)
+            look = f' title="{value:.2f}" style="{colour}{line}"'
+        spans.append(f"<span{look}>{visible(piece)}</span>")
+    return "".join(spans)

@@ -29,3 +29,8 @@ def show(figure: go.Figure, title: str, source: str, height: int = 420) -> None:
         height=height,
         margin={"t": 100, "r": 30},
     ).show()
+
+
+def figure(x_title: str, y_title: str) -> go.Figure:
+    """An empty figure with labelled axes."""
+    return go.Figure(layout={"xaxis_title": x_title, "yaxis_title": y_title})

@@ -103,9 +103,16 @@ class Record:
         if _written(prediction):
             self._add("prediction", text=prediction)
 
+    @property
+    def plan(self) -> Entry:
+        """What was declared last: its `metric`, `targets` and `prompts`."""
+        if plan := self._read().latest("plan"):
+            return plan
+        raise ValueError("Declare the metric and the prompts first, with record.declare.")
+
     def run(self, ablation_table: Callable[..., pd.DataFrame], group: str) -> pd.DataFrame:
         """Call your `ablation_table` on one declared group of prompts, and keep the result."""
-        plan = self._plan(group)
+        plan = self._plan_with(group)
         model, sae = self.loaded.model, self.loaded.sae
         table = ablation_table(model, sae, plan["prompts"][group], self.latent, plan["targets"])
         self._add("results", name=group, rows=json.loads(table.to_json(orient="records")))
@@ -113,7 +120,7 @@ class Record:
 
     def add_control(self, name: str, group: str, effects: Sequence[float]) -> None:
         """A control's effect on the declared metric, for each prompt of a group."""
-        prompts, values = self._plan(group)["prompts"][group], np.asarray(effects, dtype=float)
+        prompts, values = self._plan_with(group)["prompts"][group], np.asarray(effects, dtype=float)
         if values.shape != (len(prompts),) or not np.isfinite(values).all():
             raise ValueError(f"Give one finite effect for each of the {len(prompts)} prompts.")
         self._add("control", name=name, group=group, effects=values.round(10).tolist())
@@ -127,10 +134,8 @@ class Record:
     def write_up(self) -> WriteUp:
         return self._read().write_up()
 
-    def _plan(self, group: str) -> Entry:
-        plan = self._read().latest("plan")
-        if not plan:
-            raise ValueError("Declare the metric and the prompts first, with record.declare.")
+    def _plan_with(self, group: str) -> Entry:
+        plan = self.plan
         if group not in plan["prompts"]:
             raise ValueError(f"The declared groups are {list(plan['prompts'])}, not {group!r}.")
         return plan

@@ -24,7 +24,7 @@ def load_texts(own: str | Path | None = None, web: bool = False) -> list[Documen
         if documents := list(file_documents([own])):
             return documents
         raise ValueError(f"{own} is empty.")
-    documents = list(file_documents([DATA / "texts"]))
+    documents = list(file_documents(sorted(DATA.glob("texts/*.jsonl"))))
     if web:
         try:
             pages = list(islice(hub_documents(*WEB_TEXT), WEB_DOCUMENTS))

@@ -32,8 +32,8 @@ def train_toy_model(
 ) -> Float[Tensor, "feature d"]:
     """Learn to pass `features` through `d` dimensions, each feature mattering less than the last."""
     W = 0.3 * random_directions(features.shape[1], d, seed)
-    b, importance = torch.zeros(len(W)), 0.8 ** torch.arange(len(W))
-    _fit([W, b], features, lambda f: (importance * (forward(f, W, b) - f).square()).mean(), 1500)
+    b, importance = features.mean(0), 0.8 ** torch.arange(len(W))
+    _fit([W, b], features, lambda f: (importance * (forward(f, W, b) - f).square()).mean(), 2500)
     return W.detach()
 
 

@@ -44,6 +44,8 @@ def test_the_scan_equals_the_taught_functions_on_the_whole_matrix(tiny):
                 activations[passage, :length].tolist(), abs=0.02
             )
             assert example.source == scan.passages[passage].source
+        spread = [example.value for example in dashboard.spread]
+        assert spread == sorted(spread, reverse=True)
         sampled = scan.passage[TOP:, latent], scan.position[TOP:, latent].long()
         assert (activations[sampled] > 0)[sampled[0] >= 0].all()
     assert "does not fire" in local_dashboard(scan, 0)._repr_html_()

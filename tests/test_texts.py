@@ -6,7 +6,7 @@ import pytest
 
 from course_utils import texts
 from course_utils.files import DATA
-from course_utils.texts import file_documents, load_texts
+from course_utils.texts import load_texts
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -65,4 +65,5 @@ def test_the_bundled_texts_are_long_varied_and_marked(bundled):
     assert len({row["genre"] for row in rows}) == 10
     assert min(Counter(row["topic"] for row in rows)[t] for t in ("star_wars", "near_miss")) >= 20
     encode = bundled.model.tokenizer.encode
-    assert sum(len(encode(d.text)) for d in file_documents([DATA / "texts"])) >= 40_000
+    assert sum(len(encode(d.text)) for d in load_texts()) >= 40_000
+    assert len(load_texts()) == len(rows)

@@ -19,11 +19,35 @@ def call(function: Answer, *args: Any, **kwargs: Any) -> Any:
         if inputs:
             error.add_note(f"  input shapes: {[tuple(tensor.shape) for tensor in before]}")
         raise
+    finally:  # The inputs may be shared with later checks, so undo any change.
+        changed = [pair for pair in zip(before, inputs, strict=True) if not torch.equal(*pair)]
+        shown = [{"before": old, "after": new.detach().clone()} for old, new in changed]
+        for old, new in changed:
+            new.data = old
     require(result is not None, "It returned None: is a `return` missing?")
-    for old, new in zip(before, inputs, strict=True):
-        message = "It changed its input in place: work on a copy."
-        require(torch.equal(old, new), message, expected=old, actual=new)
+    require(
+        not changed, "It changed its input in place: work on a copy.", given=next(iter(shown), None)
+    )
+    unpacked = type(result).__module__ != "torch.return_types"
+    require(unpacked, "That is a pair of tensors: choose `.values` or `.indices`.", actual=result)
     return result
+
+
+def call_for_tensor(function: Answer, *args: Any, **kwargs: Any) -> Tensor:
+    """As `call`, for a result that later cells use as a tensor."""
+    result = call(function, *args, **kwargs)
+    require(isinstance(result, Tensor), f"Return a tensor, not a {type(result).__name__}.")
+    return result
+
+
+def require_gradients(result: Tensor, **inputs: Tensor) -> None:
+    """Fail unless `result` can be differentiated with respect to each of `inputs`."""
+    for name, value in inputs.items():
+        reached = result.requires_grad and (
+            torch.autograd.grad(result.sum(), value, retain_graph=True, allow_unused=True)[0]
+            is not None
+        )
+        require(reached, f"No gradient reaches {name}, so this cannot be trained: avoid .detach().")
 
 
 def require(
@@ -81,10 +105,16 @@ def close(a: Any, b: Any, tolerance: float = 1e-4) -> bool:
     return torch.allclose(x, y, rtol=tolerance, atol=tolerance)
 
 
+def as_lists(value: Any) -> Any:
+    """Any nesting of tuples, lists, arrays and tensors, as plain lists."""
+    if isinstance(value, tuple | list):
+        return [as_lists(part) for part in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _numbers(value: Any) -> Tensor | None:
     try:
-        plain = value.tolist() if hasattr(value, "tolist") else value
-        return torch.tensor(plain, dtype=torch.float64)
+        return torch.tensor(as_lists(value), dtype=torch.float64)
     except (TypeError, ValueError, RuntimeError):
         return None
 

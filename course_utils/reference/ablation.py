@@ -88,7 +88,9 @@ def ablation_table(
     original_logit, reconstruction_logit, ablated_logit, effect_logit,
     original_logprob, reconstruction_logprob, ablated_logprob, effect_logprob.
 
-    An effect is the ablated score minus the reconstruction's. Neither run has the error term.
+    max_activation is the latent's `peak_activation` before any edit. An effect is the ablated
+    score minus the reconstruction's, and neither of those runs has the error term. Cells hold
+    plain floats, and rows are numbered from 0.
     """
     require_fit(model, sae, latent)
     target_ids = single_tokens(model, targets)

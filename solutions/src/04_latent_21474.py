@@ -1,0 +1,826 @@
+# %% [markdown]
+# # 04 · Latent 21474: from a guess to a causal test
+#
+# A sparse autoencoder (SAE) rewrites GPT-2's residual stream as a short list of active *latents*.
+# Some of them look as if they stand for a *feature* of the text. But a latent that lights up on a
+# topic may play no part in what the model says about it. In this notebook you take one latent, guess
+# what it stands for, try to break your guess, and then remove the latent to see what changes.
+#
+# By the end you will be able to:
+#
+# - describe a latent from its examples, and test the description with a minimal pair;
+# - run an ablation whose effect is not confused with the SAE's own error;
+# - put an interval and a control beside that effect;
+# - say what an ablation shows that a probe or a steering experiment does not.
+#
+# Allow about two hours. You hand in a short write-up, which the last cell assembles from your
+# answers. After each exercise, `check` tries your function on small cases and names the likely
+# mistake. Notebook 03 explains SAEs from the start; this one repeats the little that it needs.
+
+# %% tags=["imports"]
+import os
+from collections.abc import Sequence
+from functools import partial
+
+import pandas as pd
+import torch
+from IPython.display import display
+from jaxtyping import Bool, Float, Int
+from sae_lens import SAE, SAETransformerBridge
+from torch import Tensor
+from transformer_lens.hook_points import HookPoint
+
+from course_utils import check, plots
+from course_utils.activations import latent_activations
+from course_utils.dashboards import highlight, local_dashboard
+from course_utils.explorer import explorer
+from course_utils.files import work_path
+from course_utils.intervals import mean_interval
+from course_utils.models import load_gpt2_with_sae
+from course_utils.neuronpedia import Neuronpedia, if_available
+from course_utils.prompts import batches, require_fit, single_tokens, tokenize
+from course_utils.records import Record, source_for
+from course_utils.scans import scan_texts
+from course_utils.texts import load_texts
+
+# %% [markdown]
+# ## Which weights run
+#
+# The assignment is about latent 21474 of the published SAE `gpt2-small-res-jb`, which reads the
+# residual stream on its way into block 9. Where the Hugging Face hub is blocked, a smaller SAE that
+# ships with the workbook takes its place, and a banner says so. That SAE was trained separately, so
+# its latents have other numbers; it has one of its own that suits the same experiment.
+#
+# Your work is saved in a *record* as you go. A record stays with the SAE and the latent that it
+# began on, so to study another, give `RECORD` a new file name. In Colab the record goes to your
+# Google Drive, so that a disconnect loses nothing; allow that when you are asked.
+
+# %%
+SAE_SOURCE = os.environ.get("COURSE_SAE", "auto")  # "auto", "published", "bundled" or a folder
+LATENT = None  # None means 21474, or the bundled SAE's counterpart
+OWN_TEXT = os.environ.get("COURSE_TEXT")  # a .txt or .jsonl file, or a folder, to scan
+RECORD = work_path("04_record.json")
+
+# %% tags=["solution"]
+RECORD = work_path("04_model_record.json")  # Keeps the model answers out of a student's record.
+
+# %% tags=["compare"]
+loaded = load_gpt2_with_sae(source_for(RECORD, SAE_SOURCE))
+model, sae = loaded.model, loaded.sae
+latent = loaded.latent if LATENT is None else LATENT
+record = Record(RECORD, loaded, latent)
+caption = loaded.describe(latent)
+print(caption)
+
+# %% tags=["solution"]
+bundled = loaded.source == "bundled" and latent == loaded.latent  # Guards claims about one latent.
+
+# %% [markdown]
+# ## 1 · Look at the latent
+#
+# A dashboard gives three views of a latent. Read them in this order.
+#
+# 1. **Top examples** are the tokens on which it fires hardest. Look at the coloured token itself,
+#    and then at what came before it: GPT-2 cannot see what comes after.
+# 2. **The distribution** says how often it fires and how strongly. Most firings are usually far
+#    weaker than the top examples, and may be about something else.
+# 3. **Boosted and suppressed tokens** are the next tokens that the latent's direction would favour
+#    if it went straight to the unembedding. The first two views are about the latent's input; this
+#    one is about its output.
+#
+# [Neuronpedia](https://www.neuronpedia.org) has computed these for the published SAE on a large
+# sample of the web. It also has a label written by a language model, which stays hidden for now:
+# once you have read a label, it is hard to see anything else.
+
+# %%
+online = None
+with if_available():
+    online = Neuronpedia(loaded).dashboard(latent)
+    display(online, Neuronpedia(loaded).embed(latent))
+
+# %% [markdown]
+# Now the same views, computed here. The texts are short model-written passages in ten genres, with
+# web pages added when the published SAE is in use. Some topics are far more common in them than on
+# the web, so expect a different firing rate from Neuronpedia's. New weights or new text take a
+# minute or two on a CPU, once.
+
+# %%
+scan = scan_texts(loaded, load_texts(OWN_TEXT, web=loaded.source == "published"))
+local = local_dashboard(scan, latent)
+local
+
+# %% tags=["solution"]
+if local.top and not OWN_TEXT and bundled:  # The stored scan agrees with a run made now.
+    topics = " ".join(word for word, _ in local.boosted)
+    assert "Skywalker" in topics or "Jedi" in topics, topics
+    assert 0.001 < local.density < 0.03, local.density
+    passage = scan.passages[int(scan.passage[0, latent])]
+    again = highlight(loaded, latent, [model.to_string(passage.tokens.tolist())])[0]
+    assert abs(again.peak - scan.around[0, latent].max().item()) < 0.05
+
+# %% [markdown]
+# ## 2 · Make a guess, and try to break it
+#
+# Write your guess as a comparison: *the latent activates for ___ more than ___*. The second blank
+# matters most. "More than cooking" is safe and says little; choose the nearest thing that you think
+# the latent does **not** respond to.
+#
+# Then pick two examples that support the guess. They can come from a dashboard, as below, or be
+# prompts of your own in quotes. The record keeps each one's text, activations and source.
+
+# %% tags=["student"]
+record.state_hypothesis(activates_for="", more_than="")
+
+# %% tags=["solution"]
+record.state_hypothesis(
+    activates_for="names and terms from Star Wars",
+    more_than="those from other science fiction and fantasy",
+)
+
+# %%
+record.add_support((online or local).top[:2])
+
+# %% [markdown]
+# Top examples can only ever agree with you, since they are where the guess came from. Two kinds of
+# prompt can prove you wrong:
+#
+# - A **minimal pair** is two prompts that differ only in the feature that you suspect. If both fire,
+#   something else in the sentence is responsible.
+# - A **counterexample** has the feature and does not fire, or lacks it and does. Hunt for one: a
+#   word with two meanings, a paraphrase that avoids the obvious words, a rival topic.
+#
+# Try prompts in the box, and press Enter to run each.
+
+# %%
+explorer(loaded, latent, "Type a prompt here")
+
+# %% tags=["student"]
+record.add_minimal_pair(with_feature="", without="")
+
+# %% tags=["student"]
+record.add_counterexample("", comment="")  # The comment says what you expected, and what happened.
+
+# %% tags=["solution"]
+pair = record.add_minimal_pair(
+    with_feature="The boy dreamed of becoming a Jedi",
+    without="The boy dreamed of becoming a wizard",
+)
+assert not bundled or pair[0].peak > 5 + pair[1].peak, pair
+pair
+
+# %% tags=["solution"]
+counter = record.add_counterexample(
+    "The farm boy learned that the masked villain in black was his father",
+    comment="This retells Star Wars without any of its names. A latent for the story should fire "
+    "on it; a latent for the vocabulary should not.",
+)
+assert not bundled or counter[0].peak == 0, counter
+counter
+
+# %% [markdown]
+# If the counterexample changed your mind, state a better hypothesis above and run that cell again;
+# the record keeps both. With a guess of your own on file, you can compare it with the automatic
+# label, and let Neuronpedia's copy of the model confirm ours. Neither is the right answer by
+# authority: the label was written from the same top examples that you saw.
+
+# %%
+with if_available():
+    neuronpedia = Neuronpedia(loaded)
+    print(neuronpedia.label(latent, record.hypothesis))
+    sample = "Luke trained as a Jedi"
+    display(neuronpedia.activations(latent, sample), highlight(loaded, latent, [sample]))
+
+# %% [markdown]
+# ## 3 · Fix the experiment before you run it
+#
+# The SAE turns an activation $x$ into latents $z$, nearly all zero, and back into a reconstruction:
+#
+# $$z = f\big((x - b_\text{dec})\,W_\text{enc} + b_\text{enc}\big) \qquad\qquad
+# \hat{x} = z\,W_\text{dec} + b_\text{dec}$$
+#
+# Here $f$ is ReLU in the published SAE and TopK in the bundled one. To *ablate* a latent is to set
+# its entry of $z$ to zero and let the model go on from the resulting $\hat{x}$. That makes two
+# changes at once, because $\hat{x} \neq x$ even with nothing removed. So there are three runs:
+#
+# | Run | Block 9 receives | It differs from the run above by |
+# |---|---|---|
+# | original | $x$ | |
+# | reconstruction | $\hat{x}$ | the SAE's error |
+# | ablated | $\hat{x}$ without the latent | **the latent** |
+#
+# The effect of the latent is **ablated − reconstruction**.
+#
+# An effect on what? We will score how much GPT-2 favours five Star Wars names as its next token,
+# by their mean log-probability (`"logprob"`) or their mean raw logit (`"logit"`). There are many
+# reasonable scores and prompts, and whoever chooses among them after seeing the results can find
+# nearly anything. So declare yours now. There are three groups of prompts: three to start on, 24
+# about Star Wars that stop just before a name, and the same 24 with the Star Wars words changed.
+# Edit the prompts and targets to suit your hypothesis. Keep the groups' names, which later cells use,
+# and note that a target must be one token, usually with a leading space. Then **predict the sign and
+# size of the effect** in each group.
+
+# %%
+METRIC = "logprob"
+TARGETS = [" Skywalker", " Vader", " Kenobi", " Solo", " Leia"]
+FIRST_THREE = ["Luke trained as a Jedi", "Luke trained as a wizard", "We cooked a simple soup"]
+PAIRS = [
+    ("The Jedi Council sent for Master", "The village council sent for Master"),
+    ("He raised his lightsaber and faced", "He raised his cutlass and faced"),
+    ("The droid carried a message from", "The pigeon carried a message from"),
+    ("On Endor the rebels waited for General", "In Virginia the rebels waited for General"),
+    ("The Sith apprentice knelt before Lord", "The young squire knelt before Lord"),
+    ("In Return of the Jedi we finally meet", "In Pride and Prejudice we finally meet"),
+    ("The best Star Wars character is", "The best Harry Potter character is"),
+    ("Yoda had little patience with young", "Merlin had little patience with young"),
+    ("The stormtroopers arrested Captain", "The customs officers arrested Captain"),
+    ("Aboard the Death Star they rescued Princess", "Aboard the royal yacht they rescued Princess"),
+    ("Chewbacca roared at", "The sergeant roared at"),
+    ("The Millennium Falcon belongs to", "The fishing trawler belongs to"),
+    ("Palpatine gave the order to", "Napoleon gave the order to"),
+    ("Jabba the Hutt put a price on", "The mafia boss put a price on"),
+    ("Nobody on Tatooine had heard of", "Nobody in Toronto had heard of"),
+    ("The dark side of the Force tempted", "The promise of easy money tempted"),
+    ("Anakin was no match for", "Arthur was no match for"),
+    ("Boba Fett was hired by", "The detective was hired by"),
+    ("An X-wing landed, and out climbed", "A helicopter landed, and out climbed"),
+    ("The Padawan wanted to be like", "The trainee wanted to be like"),
+    ("At the Star Wars convention she dressed as", "At the Halloween party she dressed as"),
+    ("The Galactic Empire was hunting Commander", "The Royal Navy was hunting Commander"),
+    ("C-3PO apologised to", "The waiter apologised to"),
+    ("The last Jedi in the galaxy was", "The last knight in the kingdom was"),
+]
+PROMPTS = {
+    "first three": FIRST_THREE,
+    "Star Wars": [prompt for prompt, _ in PAIRS],
+    "matched": [prompt for _, prompt in PAIRS],
+}
+
+# %% tags=["student"]
+record.declare(METRIC, TARGETS, PROMPTS, prediction="")
+
+# %% tags=["solution"]
+record.declare(
+    METRIC,
+    TARGETS,
+    PROMPTS,
+    prediction="The names will become less likely after the Star Wars prompts, by something like "
+    "one nat, and the matched prompts will hardly move.",
+)
+
+# %% [markdown]
+# ## 4 · Build the measurement
+#
+# Prompts differ in length, so a batch needs padding. GPT-2 also expects a first token, BOS, which
+# marks the start of a text. BOS and padding have the same token id, so you cannot tell them apart
+# by id. `tokenize` returns a mask that can.
+
+# %%
+tokens, mask = tokenize(model, ["Luke trained as a Jedi", "Chewbacca"], sae)
+_, cache = model.run_with_cache(
+    tokens, attention_mask=mask, names_filter=sae.cfg.metadata.hook_name
+)
+norms = cache[sae.cfg.metadata.hook_name].norm(dim=-1)
+print(loaded.name)
+pd.DataFrame(
+    {"token": model.to_str_tokens(tokens[1]), "mask": mask[1].tolist(), "norm": norms[1].tolist()}
+).round(0)
+
+# %% [markdown]
+# Look at the norm of the residual at BOS. It is the same huge vector in every text, and an SAE's
+# latents can do strange things on it. Padding is not part of the prompt at all. Neither belongs in
+# the answer to "how strongly did this prompt activate the latent?"
+#
+# ### Exercise 1: the peak on a prompt
+#
+# **Goal:** find each prompt's largest activation, without BOS or padding. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# Our `tokenize` pads on the right, but much other code pads on the left, so handle both.
+#
+# <details><summary>Hint 1</summary>
+#
+# BOS is the first position at which the mask is True. What does a running count of the mask look
+# like there?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `mask.cumsum(1)` is 1 at BOS and larger after it. Set every position that you do not want to zero,
+# then take the maximum.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import peak_activation
+
+# %%
+check(peak_activation)
+
+# %% [markdown]
+# ### Exercise 2: the prediction after a prompt
+#
+# **Goal:** pick out the logits at each prompt's last real token. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# `logits[:, -1]` is right only if nothing is padded on the right.
+#
+# <details><summary>Hint 1</summary>
+#
+# You want the largest position at which the mask is True. Try multiplying the mask by
+# `torch.arange`, made on the mask's device.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# With a vector `last` of positions, `logits[torch.arange(len(logits)), last]` takes one position
+# from each row.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import final_logits
+
+# %%
+check(final_logits)
+
+# %% [markdown]
+# ### Exercise 3: two scores
+#
+# **Goal:** score the target tokens by raw logit and by log-probability. **Time:** 5 minutes.
+# **Difficulty:** 1 of 3.
+#
+# <details><summary>Hint 1</summary>
+#
+# A token's probability depends on every other token's logit, so the order of "normalise" and
+# "select the targets" matters.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Apply `log_softmax` over the vocabulary, select the target columns, and average over them.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import target_scores
+
+# %%
+check(target_scores)
+
+# %% [markdown]
+# A prompt's score should not depend on what else is in its batch. Test that before you trust it.
+# Below, one prompt is scored alone, and then beside a longer one in three ways. **Which rows do you
+# expect to agree?**
+
+# %%
+target_ids = single_tokens(model, TARGETS)
+short, long = FIRST_THREE[0], "After a long and rainy week in the hills, we cooked a simple soup"
+tokens, mask = tokenize(model, [short, long], sae)
+gap = int((~mask[0]).sum())
+left, left_mask = (torch.stack([rows[0].roll(gap), rows[1]]) for rows in (tokens, mask))
+ways = {
+    "alone": model(model.to_tokens(short))[:, -1],
+    "padded on the right, with a mask": final_logits(model(tokens, attention_mask=mask), mask),
+    "padded on the left, with a mask": final_logits(
+        model(left, attention_mask=left_mask), left_mask
+    ),
+    "padded on the left, no mask": model(left, attention_mask=torch.ones_like(left))[:, -1],
+}
+padding = pd.DataFrame(
+    {
+        way: [score[0].item() for score in target_scores(logits, target_ids)]
+        for way, logits in ways.items()
+    },
+    index=["raw logit", "log-probability"],
+).T
+print(f"GPT-2 small with no SAE, on {short!r}")
+padding.round(3)
+
+# %% tags=["solution"]
+assert (padding.iloc[:3] - padding.iloc[0]).abs().max(axis=None) < 1e-3
+assert (padding.iloc[3] - padding.iloc[0]).abs().min() > 0.1
+
+# %% [markdown]
+# Without the mask, the model reads the padding as text and counts positions from the wrong place.
+# Nothing crashes, and when all the prompts happen to be equally long, nothing even looks wrong.
+#
+# ### Exercise 4: the hook
+#
+# **Goal:** write a hook that scales one latent. **Time:** 5 minutes. **Difficulty:** 1 of 3.
+#
+# TransformerLens calls a hook with the activation and a keyword argument `hook`, and goes on with
+# whatever the hook returns. A scale of 0 is an ablation and 1 changes nothing; you will use other
+# values later.
+#
+# <details><summary>Hint 1</summary>
+#
+# Someone else may be holding `z`, a cache for instance, so edit a clone.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `[..., latent]` selects one latent in every prompt and at every position.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import scale_latent
+
+# %%
+check(scale_latent)
+
+# %% [markdown]
+# ### Exercise 5: one edited run
+#
+# **Goal:** run the model with the SAE spliced in and your hook on its latents. **Time:** 15 minutes.
+# **Difficulty:** 2 of 3.
+#
+# SAELens does the splicing:
+#
+# ```python
+# model.run_with_hooks_with_saes(
+#     tokens, attention_mask=..., saes=[...], use_error_term=..., fwd_hooks=[(name, hook), ...]
+# )
+# ```
+#
+# This attaches the SAE and the hooks for one pass, returns the logits, and detaches everything even
+# if the pass fails. `model.get_sae_hook_name(sae)` is the name of the point where $z$ passes. With
+# `use_error_term=True`, SAELens adds the SAE's error $x - \hat{x}$ back afterwards; section 6 uses
+# that.
+#
+# <details><summary>Hint 1</summary>
+#
+# A hook gets only `z` and `hook`. `partial(scale_latent, latent=..., scale=...)` fills in the rest.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The mask is needed twice: by the model, and by `final_logits`.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import run_scaled
+
+# %%
+check(run_scaled)
+
+# %% [markdown]
+# ### Exercise 6: the three runs
+#
+# **Goal:** put the pieces together into one table. **Time:** 20 minutes. **Difficulty:** 3 of 3.
+#
+# Three helpers refuse bad input with a clear message, so begin with them:
+#
+# - `require_fit(model, sae, latent)` raises if the SAE is for another model or lacks that latent;
+# - `single_tokens(model, targets)` gives the targets' ids;
+# - `for tokens, mask in batches(model, prompts, sae):` goes through the prompts in order, a few at
+#   a time.
+#
+# To see the latents as well as the logits, use
+# `logits, cache = model.run_with_cache_with_saes(tokens, attention_mask=..., saes=[...],
+# names_filter=name)`. Then `cache[name]` is $z$.
+#
+# <details><summary>Hint 1</summary>
+#
+# Each batch needs three passes: the plain model, the cached run (which is the reconstruction, and
+# also gives `max_activation`), and `run_scaled` with a scale of 0.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Make a dict from column names to lists for each batch, turn it into a DataFrame, and join those
+# with `pd.concat(parts, ignore_index=True)`. Add the `prompt` column last.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import ablation_table
+
+# %%
+check(ablation_table)
+
+# %% [markdown]
+# ## 5 · Run it
+#
+# `record.run` calls your function on a declared group of prompts, and saves what it returns.
+
+# %%
+first = record.run(ablation_table, "first three")
+print(caption)
+first.set_index("prompt").T.round(2)
+
+# %% tags=["solution"]
+# Without an SAE, these are GPT-2's own numbers as TransformerLens 2.16.1 gave them.
+assert (first["original_logit"] - [-99.2338, -115.4459, -124.2397]).abs().max() < 2e-3
+assert (first["original_logprob"] - [-9.9471, -14.8779, -16.9135]).abs().max() < 2e-3
+if bundled:
+    assert first["max_activation"][0] > 5 and first["max_activation"][2] == 0
+    assert first["effect_logprob"][0] < -0.1
+
+# %% [markdown]
+# Read the table in three steps.
+#
+# 1. Compare *reconstruction* with *original*. That gap is the SAE's error. It is there even on the
+#    soup, and had you subtracted the original, you would have credited it to the latent.
+# 2. Find a prompt on which the latent is silent. Its effect should be exactly zero, unless the
+#    latent fires on BOS; we test that below.
+# 3. Compare `effect_logit` with `effect_logprob`. Why are they different?
+#
+# Adding the same number to every logit changes no probability, so GPT-2's training never had a
+# reason to hold that shared offset still. It is large, and it moves when you edit the residual.
+# With $L$ the log of the sum of the exponentials of all the logits,
+#
+# $$\text{raw logit} = \text{log-probability} + L$$
+#
+# so a raw-logit effect is the real change in the prediction plus a change in $L$. Here are both
+# effects on the larger group. Where $L$ stands still, a point lies on the diagonal.
+
+# %%
+star_wars = record.run(ablation_table, "Star Wars")
+matched = record.run(ablation_table, "matched")
+
+figure = plots.figure("Effect on log-probability (nats)", "Effect on raw logit")
+figure.add_scatter(
+    x=star_wars["effect_logprob"],
+    y=star_wars["effect_logit"],
+    text=star_wars["prompt"],
+    mode="markers",
+    name="a Star Wars prompt",
+)
+ends = [star_wars["effect_logprob"].min(), star_wars["effect_logprob"].max()]
+figure.add_scatter(
+    x=ends, y=ends, mode="lines", name="equal effects", line={"color": plots.GREY, "dash": "dash"}
+)
+plots.show(figure, "Two scores for the same ablations", caption)
+opposite = (star_wars["effect_logit"] * star_wars["effect_logprob"] < 0).sum()
+print(f"The two scores disagree in sign on {opposite} of {len(star_wars)} prompts.")
+
+# %% [markdown]
+# Now the main result, on the metric that you declared. Three prompts are an anecdote; with a few
+# dozen you can estimate how much the mean would move on other prompts like them. The interval
+# covers only that. It says nothing about other kinds of prompt, other names or other SAEs.
+
+# %%
+effect = f"effect_{METRIC}"
+figure = plots.figure("Peak activation of the latent", f"Ablated − reconstruction ({METRIC})")
+for group, table, symbol in [("Star Wars", star_wars, "circle"), ("matched", matched, "x")]:
+    figure.add_scatter(
+        x=table["max_activation"],
+        y=table[effect],
+        text=table["prompt"],
+        mode="markers",
+        marker_symbol=symbol,
+        name=group,
+    )
+    fired = (table["max_activation"] > 0).sum()
+    print(
+        f"{group}: fires on {fired} of {len(table)}; mean effect {mean_interval(table[effect]):+.2f}"
+    )
+plots.show(figure, "The effect on each prompt", caption)
+
+# %% [markdown]
+# Zeroing something that is already zero must change nothing at all, so the silent prompts test the
+# whole pipeline. There is one catch. The hook acts at BOS too, and `max_activation` leaves BOS out,
+# so a latent that fired there would show an effect on every prompt.
+
+# %%
+at_bos = latent_activations(model, sae, model.to_tokens("Any text"))[0, 0, latent].item()
+everything = pd.concat([first, star_wars, matched], ignore_index=True)
+silent = everything[everything["max_activation"] == 0]
+print(f"{caption}\nActivation at BOS: {at_bos:.2f}")
+print(f"Silent prompts: {len(silent)}, of which {(silent[effect] != 0).sum()} show any effect")
+
+# %% tags=["solution"]
+assert at_bos > 0 or (silent[["effect_logit", "effect_logprob"]] == 0).all(axis=None)
+for row in (1, 9):  # A row of a ragged batch equals that prompt run alone.
+    alone = ablation_table(model, sae, [star_wars["prompt"][row]], latent, TARGETS)
+    assert (alone.iloc[0, 1:] - star_wars.iloc[row, 1:]).abs().max() < 2e-3
+if bundled:
+    assert at_bos == 0 and len(silent) >= 15
+    assert mean_interval(star_wars["effect_logprob"]).high < -0.2
+    assert abs(matched["effect_logprob"].mean()) < 0.05
+
+# %% [markdown]
+# ## 6 · Could something else explain it?
+#
+# ### Any edit of that size might do the same
+#
+# Removing a strong latent takes a large vector out of the residual stream. Perhaps the names are
+# simply fragile, and any such damage makes them less likely. A control makes an edit that is alike
+# in every way but the one that you care about. We use two: other latents that are about as active
+# on the same tokens, and a random direction of exactly the same length.
+#
+# ### Exercise 7: matched control latents
+#
+# **Goal:** find the latents whose activations on a prompt are most like ours. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# A latent drawn at random from the whole SAE would almost surely be silent, and its effect of zero
+# would flatter ours.
+#
+# <details><summary>Hint 1</summary>
+#
+# `z[:, [latent]]` keeps its second dimension, so it can be subtracted from every column at once.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# List the candidates first: latents that fire somewhere, apart from ours. Sort their distances, and
+# use that order to index the list of candidates.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.ablation import matched_controls
+
+# %%
+check(matched_controls)
+
+# %% [markdown]
+# **Before you run it:** some of the control latents fire on the very same words. Do you expect
+# their effect to be zero?
+
+
+# %%
+def score(logits: Float[Tensor, "batch vocab"]) -> Float[Tensor, " batch"]:
+    """The metric as it was declared in the record."""
+    plan = record.plan
+    logit, logprob = target_scores(logits, single_tokens(model, plan["targets"]))
+    return {"logit": logit, "logprob": logprob}[plan["metric"]].cpu()
+
+
+rows = []
+for prompt in star_wars["prompt"]:
+    tokens, mask = tokenize(model, [prompt], sae)
+    z = latent_activations(model, sae, tokens)[0, 1:]  # Without BOS.
+    others = [int(other) for other in matched_controls(z, latent, n=2)]
+    scores = torch.cat([score(run_scaled(model, sae, tokens, mask, i, 0.0)) for i in others])
+    sizes = z.norm(dim=0)
+    rows.append([scores.mean().item(), sizes[others].mean().item(), sizes[latent].item()])
+twins = pd.DataFrame(rows, columns=["score", "their size", "our size"])
+print(f"{caption}\nMean norm of the activations over a prompt:")
+twins[["our size", "their size"]].mean().round(1)
+
+# %% [markdown]
+# If the matched latents are much weaker than ours, they are too easy a control. The second control
+# has no such gap. Ablation subtracts $z_i\,W_\text{dec}[i]$ from the reconstruction; here we
+# subtract a vector of the same length at each token, pointing in a random direction. The hook point
+# `hook_sae_output` is where the reconstruction leaves the SAE.
+
+
+# %%
+def subtract(x: Float[Tensor, "batch pos d"], hook: HookPoint, vectors: Tensor) -> Tensor:
+    return x - vectors
+
+
+tokens, mask = tokenize(model, list(star_wars["prompt"]), sae)
+lengths = latent_activations(model, sae, tokens)[..., [latent]] * sae.W_dec[latent].norm()
+noise = torch.randn(len(tokens), 1, sae.cfg.d_in, generator=torch.Generator().manual_seed(0))
+vectors = lengths * torch.nn.functional.normalize(noise, dim=-1).to(lengths)
+hook = (model.get_sae_hook_name(sae, "hook_sae_output"), partial(subtract, vectors=vectors))
+logits = model.run_with_hooks_with_saes(tokens, attention_mask=mask, saes=[sae], fwd_hooks=[hook])
+
+baseline = star_wars[f"reconstruction_{METRIC}"]
+controls = {
+    "matched latents": twins["score"] - baseline,
+    "random direction": score(final_logits(logits, mask)).numpy() - baseline,
+}
+figure = plots.figure("What was removed", f"Effect ({METRIC})").update_layout(showlegend=False)
+figure.add_box(y=star_wars[effect], name=f"latent {latent}", boxpoints="all")
+for name, effects in controls.items():
+    record.add_control(name, "Star Wars", effects)
+    figure.add_box(y=effects, name=name, boxpoints="all")
+    difference = mean_interval(star_wars[effect] - effects)
+    print(f"Our latent's effect − that of the {name}: {difference:+.2f}")
+plots.show(figure, "The latent beside its controls, on the Star Wars prompts", caption)
+
+# %% tags=["solution"]
+if bundled:
+    assert all(mean_interval(star_wars[effect] - effects).high < 0 for effects in controls.values())
+
+# %% [markdown]
+# The differences are taken prompt by prompt, which cancels whatever the two edits share.
+#
+# ### The effect might exist only in the reconstructed model
+#
+# So far we have edited a model that the SAE had already changed. With `keep_error=True`, the error
+# is added back, and block 9 receives
+#
+# $$\underbrace{\hat{x} - z_i\,W_\text{dec}[i]}_\text{ablated} + \underbrace{x - \hat{x}}_\text{error}
+# = x - z_i\,W_\text{dec}[i]$$
+#
+# This is the real activation less one direction, and its baseline is the original model. The error
+# must come from the *unedited* reconstruction. Computed after the edit, it would put back exactly
+# what you removed.
+#
+# We can also ask whether the effect has a dose. If the latent drives the names, then half of it
+# should do less, and double should push the other way. **Sketch the two curves before you run this.**
+
+# %%
+SCALES = [0.0, 0.5, 1.0, 2.0, 3.0]
+tokens, mask = tokenize(model, list(star_wars["prompt"]), sae)
+figure = plots.figure("Scale of the latent (0 is ablation)", f"Mean change from scale 1 ({METRIC})")
+sweep = {}
+for name, keep_error, dash in [("reconstruction", False, "solid"), ("error kept", True, "dash")]:
+    runs = {s: score(run_scaled(model, sae, tokens, mask, latent, s, keep_error)) for s in SCALES}
+    means = sweep[name] = [mean_interval(runs[s] - runs[1.0]) for s in SCALES]
+    bars = {"array": [mean.high - mean.value for mean in means]}
+    figure.add_scatter(
+        x=SCALES, y=[mean.value for mean in means], error_y=bars, name=name, line_dash=dash
+    )
+    print(f"Ablation, {name}: {means[0]:+.2f}")
+plots.show(figure, "Dose and response on the Star Wars prompts, with 95% intervals", caption)
+
+# %% tags=["solution"]
+# With the error kept, scale 1 is the original model, and scale 0 subtracts one direction from it.
+ours = latent_activations(model, sae, tokens)[..., [latent]]
+by_hand = partial(subtract, vectors=ours * sae.W_dec[latent])
+logits = model.run_with_hooks(
+    tokens, attention_mask=mask, fwd_hooks=[(sae.cfg.metadata.hook_name, by_hand)]
+)
+assert (score(final_logits(logits, mask)) - runs[0.0]).abs().max() < 2e-3
+assert (star_wars[f"original_{METRIC}"] - runs[1.0].numpy()).abs().max() < 2e-3
+assert abs(sweep["reconstruction"][0].value - star_wars[effect].mean()) < 2e-3
+assert not model.acts_to_saes
+if bundled:
+    for means in sweep.values():
+        assert means[0].value < means[1].value < 0 < means[3].value and means[0].high < 0
+
+# %% [markdown]
+# ## 7 · What does this show?
+#
+# Three experiments could each be reported as "we found the Star Wars direction". They support
+# different claims.
+#
+# - A **probe** predicts a label from activations. Success shows that the information is there to be
+#   read, and not that the model reads it.
+# - **Steering** adds a direction. Success shows that the direction *can* change the output, and not
+#   that the model uses it that way when left alone.
+# - **Ablation** removes what was there. Success shows that the output *depended* on it, on these
+#   prompts. It does not show that nothing else carries the feature, or that the latent does nothing
+#   else.
+#
+# The right half of your dose curve was a small steering experiment, and the dashboard was something
+# like a probe. If the ablation's interval includes zero, that is a result too: the latent may
+# matter at other positions or for other tokens, or other latents may carry the same information.
+# If it excludes zero, compare the effect with the whole gap between the Star Wars prompts and the
+# matched ones.
+
+# %%
+gaps = star_wars[f"reconstruction_{METRIC}"] - matched[f"reconstruction_{METRIC}"]
+print(f"{caption}\nStar Wars − matched, nothing removed: {mean_interval(gaps):+.2f}")
+print(f"Effect of the ablation:               {mean_interval(star_wars[effect]):+.2f}")
+
+# %% [markdown]
+# Now write two short paragraphs. In the **conclusion**, give the effect against the reconstruction
+# with its interval, say how it compares with the controls and your prediction, and claim nothing
+# beyond the prompts and the edit that you tested. In the **contrast**, say what a probe and a
+# steering experiment on this latent would each have told you instead.
+
+# %% tags=["student"]
+record.conclude(conclusion="", contrast="")
+
+# %% tags=["solution"]
+main = mean_interval(star_wars[effect])
+beyond = [mean_interval(star_wars[effect] - effects) for effects in controls.values()]
+verdict = (
+    "So on these prompts the model's preference for the names depends in part on this latent, in "
+    "the direction that I predicted."
+    if main.high < 0 and all(difference.high < 0 for difference in beyond)
+    else "So these prompts do not show that the names depend on this latent more than on the "
+    "controls, which is not what I predicted."
+)
+on_matched, with_error = matched[effect].mean(), sweep["error kept"][0]
+jedi, retold = pair[0].peak, counter[0].peak
+record.conclude(
+    conclusion=f"""
+    On {len(star_wars)} Star Wars prompts, zeroing latent {latent} changed the five names' mean
+    {METRIC} by {main:+.2f} against the full reconstruction. On the matched prompts the change was
+    {on_matched:+.2f}. The effect differed from that of matched latents by {beyond[0]:+.2f}, and
+    from that of a random direction by {beyond[1]:+.2f}. With the error term kept it was
+    {with_error:+.2f}. {verdict}
+
+    For scale, the Star Wars words are worth {gaps.mean():+.2f} in all, and whatever part of that
+    survives the ablation travels by some other route. The counterexample peaked at {retold:.1f},
+    against {jedi:.1f} for the word Jedi, which is why my hypothesis is about names and terms and
+    not about the story. I tested one SAE at one layer, five names, and short prompts that set up a
+    name; I make no claim about longer texts or other outputs.
+    """,
+    contrast="""
+    A probe that told Star Wars text from other text at this layer would show that the topic can be
+    read there, even if no later layer ever read it. Steering with this latent on the soup prompt
+    would show that the direction is enough to raise the names, perhaps at a strength that the
+    model never produces. The ablation removed only what the model had put there itself, so it alone
+    speaks to whether the ordinary prediction relied on the latent.
+    """,
+)
+
+# %%
+write_up = record.write_up()
+saved = write_up.save(RECORD.with_suffix(".md"))
+print(f"Hand in this notebook with {saved.name} and {RECORD.name}, from {RECORD.parent.name}/.")
+write_up
+
+# %% tags=["solution"]
+assert write_up.missing == [] or not (online or local).top[1:], write_up.missing
