@@ -87,7 +87,12 @@ def expect(
             "The result holds NaN or infinity: look for a division by zero or an empty mean."
         )
     named = (text for text, wrong in (mistakes or {}).items() if close(actual, wrong, tolerance))
-    require(False, next(named, otherwise), given=given, expected=expected, actual=actual)
+    message = next(named, otherwise)
+    if got is not None and wanted is not None and got.shape == wanted.shape and got.numel() > 30:
+        # The start of a large result may well be right, so show where it is furthest off.
+        worst = [int(i) for i in torch.unravel_index((got - wanted).abs().argmax(), got.shape)]
+        expected, actual = (f"{_show(side[tuple(worst)])} at {worst}" for side in (wanted, got))
+    require(False, message, given=given, expected=expected, actual=actual)
 
 
 def expect_parts(result: Any, *names: str) -> tuple[Any, ...]:

@@ -31,7 +31,10 @@ def check_mean_head_outputs(function: Answer) -> None:
         call(function, model, prompts),
         sum(alone) / 4,
         given=str(prompts),
-        mistakes={"The prompts were summed: take their mean.": sum(alone)},
+        mistakes={
+            "The prompts were summed: take their mean.": sum(alone),
+            "Only the last prompt was counted.": alone[-1],
+        },
         otherwise="One prompt works and several do not. In a padded batch, the last position "
         "of a short prompt is padding.",
     )
@@ -117,8 +120,8 @@ def check_steered_reply(function: Answer) -> None:
         if steered[onward].shape[1] > 5:
             change = steered[onward][0, :5] - plain[onward][0]
             mistakes = {
-                "The prompt's last token was not steered on the final step. As the text grows, "
-                "position -1 moves: remember where the prompt ended.": 0 * change,
+                "The prompt's last token was not steered on the final step. Steer on every step, "
+                "and remember where the prompt ended, since position -1 moves.": 0 * change,
                 "The vector was added at every position.": vector.expand_as(change),
             }
             expect(
@@ -126,10 +129,11 @@ def check_steered_reply(function: Answer) -> None:
                 torch.eye(5)[4, :, None] * vector,
                 given=given,
                 mistakes=mistakes,
-                otherwise="Add the vector at `hook_resid_post`, at the prompt's last token only.",
+                otherwise="Add the vector to what is at `hook_resid_post`, at the prompt's last token "
+                "only. The prompt starts with BOS.",
             )
         expected = _generated(model, prompt, layer, vector)
-        message = "The reply is not the likeliest 3 tokens, one after another."
+        message = "The reply is not the likeliest 3 tokens, or later tokens were steered too."
         if "".join(prompt.split()) in "".join(reply.split()):
             message = "The reply includes the prompt: return only the new tokens."
         require(same(reply, expected), message, given=given, expected=expected, actual=reply)
@@ -142,9 +146,11 @@ def check_reply_fluency(function: Answer) -> None:
         tokens = model.to_tokens(prompt + reply)
         # TransformerLens's own loss at a position is minus the next token's log-probability.
         logprobs = -model(tokens, return_type="loss", loss_per_token=True)[0]
+        raw = model(tokens)[0, 4:-1][range(length), tokens[0, 5:]]
         late = model(tokens)[0, 5:].log_softmax(dim=-1)[range(length), tokens[0, 5:]]
         mistakes = {
             "The log-probabilities were summed: take their mean.": logprobs[4:].sum(),
+            "These are logits: apply log_softmax over the vocabulary.": raw.mean(),
             "The sign is reversed: this is a loss.": -logprobs[4:].mean(),
             "The prompt's tokens were scored too.": logprobs.mean(),
             "Off by one: a token is predicted by the logits one position earlier.": late.mean(),
@@ -154,5 +160,6 @@ def check_reply_fluency(function: Answer) -> None:
             logprobs[4:].mean(),
             given=f"prompt {prompt!r}, reply {reply!r}",
             mistakes=mistakes,
-            otherwise="The value is off. Was the reply tokenised with `prepend_bos=False`?",
+            otherwise="The value is off. Normalise over the vocabulary, and tokenise the reply "
+            "unchanged, with `prepend_bos=False`.",
         )

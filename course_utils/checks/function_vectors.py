@@ -17,9 +17,10 @@ def check_without_leaks(function: Answer) -> None:
         (d, a): "A pair survived whose output is a held-out input.",
         (b, d): "A pair survived whose input is a held-out output.",
         ("down", c): "A word survived because its case differs.",
+        (c, "UP"): "A word survived because its case differs.",
         ("UP", c): "A word survived because its case differs.",
     }
-    safe = [(g, h), ("Upper", "downy"), (e, f), (c, e)]
+    safe = [(g, h), ("Upper", "downy"), ("own", f), (e, f), (c, e)]
     pairs = [*safe[:2], *leaks, *safe[2:]]
     copy = list(pairs)
     kept = [tuple(pair) for pair in call(function, copy, held_out)]
@@ -76,12 +77,22 @@ def check_gives_answer(function: Answer) -> None:
         (" Buenos Aires, of", "Buenos Aires", True, "An answer can have several words."),
         (" Buenos", "Buenos Aires", False, "Only the start of the answer is there."),
         (f" {word}ward", word, False, "A longer word that starts with the answer was accepted."),
+        (
+            f" {word}ward\n\nQ:",
+            word,
+            False,
+            "A longer word was accepted when more text followed it.",
+        ),
+        (" caf\u00e9", "caf", False, "A longer word was accepted: é is a letter too."),
+        (" no, up", "up", False, "The answer must open the reply, not just occur in it."),
+        (" 1x5", "1.5", False, "The answer is plain text: escape it before using it in a pattern."),
         (" 120", "12", False, "A longer number that starts with the answer was accepted."),
         (f" not {word}", word, False, "The answer must open the reply, not just occur in it."),
         (f" {other}", word, False, "A different word was accepted."),
         ("", word, False, "An empty reply was accepted."),
     ]:
         verdict = call(function, reply, answer)
+        require(verdict in (True, False), "Return True or False.", actual=repr(verdict))
         given = f"reply {reply!r}, answer {answer!r}"
         require(verdict == expected, message, given=given, expected=expected, actual=repr(verdict))
 

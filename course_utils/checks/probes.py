@@ -17,27 +17,29 @@ from course_utils.probing import Labelled, Probe
 
 
 def check_split_by_entity(function: Answer) -> None:
-    entities = [f"city {n}" for n in (torch.randperm(130) % 50).tolist()]
-    for shares in ([0.5, 0.2, 0.3], [0.74, 0.26]):
+    entities = [f"city {n}" for n in (torch.randperm(130) % 53).tolist()]
+    for shares in ([0.5, 0.2, 0.3], [0.74, 0.26], [0.25] * 4):
         given = list(entities)
         parts = call(function, given, shares, 1)
         require(given == entities, "It changed the list of entities: work on a copy.")
         require(len(parts) == len(shares), "Return one list for each share.", actual=len(parts))
         require(
             sorted(row for part in parts for row in part) == list(range(len(entities))),
-            "Every row number should appear exactly once across the parts.",
+            "Every row number should appear exactly once: rounding must not drop an entity.",
             given=f"{len(entities)} rows",
             actual=str(parts),
         )
+        in_order = all(isinstance(part, list) and part == sorted(part) for part in parts)
+        require(in_order, "Each part should be a list of row numbers in rising order.")
         names = [{entities[row] for row in part} for part in parts]
         require(
-            sum(map(len, names)) == 50,
+            sum(map(len, names)) == 53,
             "Rows about one entity are in different parts: shuffle the entities, not the rows.",
         )
-        expected = [share * 50 for share in shares]
+        expected = [share * 53 for share in shares]
         require(
             all(abs(len(n) - size) < 1.01 for n, size in zip(names, expected, strict=True)),
-            "The parts do not hold their shares of the 50 distinct entities.",
+            "The parts do not hold their shares of the 53 distinct entities.",
             given=shares,
             expected=expected,
             actual=[len(n) for n in names],
@@ -125,11 +127,13 @@ def check_logistic_probe(function: Answer) -> None:
             scores,
             expected,
             given=f"300 rows whose coordinates differ in spread, c = {c}",
-            mistakes={"The scores do not depend on `c`: pass it as `C`.": log_odds(1.0)},
+            mistakes={
+                "The penalty is not the one asked for: pass `c` itself as `C`.": log_odds(1.0)
+            },
             otherwise="All scores are off by one amount: fold the mean into the bias."
             if shifted
-            else "The scores on raw activations are not the regression's log-odds: standardise "
-            "before fitting, then fold the scale into the direction.",
+            else "The scores on raw activations are not the regression's log-odds: standardise, "
+            "fit with `C=c`, then fold the scale into the direction.",
             tolerance=0.05,
         )
     activations[:, 1] = 2.0
@@ -141,7 +145,7 @@ def check_logistic_probe(function: Answer) -> None:
     require(finite, "A coordinate that never varies caused a division by zero.")
 
 
-def _obedient(activations: Tensor, labels: Tensor) -> Probe:
+def _fit(activations: Tensor, labels: Tensor) -> Probe:
     """A stand-in for a probe's fit, which returns the probe written in the data's first row."""
     require(activations.ndim == 2, "Give `fit` one layer at a time: [example, d_model].")
     require(len(labels) == len(activations) == 7, "A probe was fitted to the held-out examples.")
@@ -152,14 +156,14 @@ def check_accuracy_by_layer(function: Answer) -> None:
     train = Labelled(torch.randn(7, 4, 5), torch.arange(7) % 2 == 0)
     labels, right = torch.arange(31) % 3 == 0, (torch.randperm(12)[:4] + 19).tolist()
     layers = [_scoring(Probe(train.activations[0, i], 0.0), labels, right[i]) for i in range(4)]
-    result = call(function, _obedient, train, Labelled(torch.stack(layers, dim=1), labels))
+    result = call(function, _fit, train, Labelled(torch.stack(layers, dim=1), labels))
     require(len(result) == 4, "Give one accuracy for each layer.", expected=4, actual=len(result))
     require(all(hasattr(r, "low") for r in result), "Each entry should be an Interval.")
     expect(
         [interval.value for interval in result],
         [count / 31 for count in right],
         given="7 training and 31 held-out examples, 4 layers",
-        otherwise="Score each layer's own probe on that same layer of the held-out examples.",
+        otherwise="Make each probe with `fit`, and score it on that same layer of the held-out examples.",
     )
 
 
@@ -171,10 +175,10 @@ def check_transfer_table(function: Answer) -> None:
     right = dict(zip(["owls", "cats", "eels"], (torch.randperm(12) + 19).tolist(), strict=False))
     probe = Probe(first.activations[0], 0.0)
     test = {name: Labelled(_scoring(probe, labels, n), labels) for name, n in right.items()}
-    table = call(function, _obedient, train, test)
+    table = call(function, _fit, train, test)
     columns = ["trained_on", "tested_on", "accuracy", "low", "high"]
     require(
-        isinstance(table, pd.DataFrame) and set(table) == set(columns),
+        isinstance(table, pd.DataFrame) and set(table) >= set(columns),
         f"Return a DataFrame with the columns {columns}.",
     )
     found = {(row[0], row[1]): row[2:] for row in table[columns].to_numpy().tolist()}
@@ -203,6 +207,7 @@ def check_matched_random_vectors(function: Answer) -> None:
         expected="(900, 7)",
         actual=str(tuple(getattr(vectors, "shape", ()))),
     )
+    require(vectors.dtype == vector.dtype, "Give them the dtype of `vector`.", actual=vectors.dtype)
     expect(
         vectors.norm(dim=1),
         vector.norm().expand(900),
@@ -213,6 +218,11 @@ def check_matched_random_vectors(function: Answer) -> None:
     require(
         vectors.mean(dim=0).norm() < 0.2 * vector.norm(),
         "The vectors all lean one way: draw each from a normal distribution centred on zero.",
+    )
+    # On a sphere in 7 dimensions, the fourth powers of a unit vector add up to 1/3 on average.
+    spikiness = (vectors / vector.norm()).pow(4).sum(1).mean()
+    require(
+        spikiness > 0.29, "Points in a cube favour its corners: draw from a normal distribution."
     )
     require(close(function(vector, 900, 1), vectors), "The same seed gave different vectors.")
     require(not close(function(vector, 900, 2), vectors), "Two seeds gave the same vectors.")

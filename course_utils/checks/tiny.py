@@ -22,7 +22,7 @@ from course_utils.activations import latent_activations
 
 WORDS = "the a red blue old cat dog owl sat ran saw on by mat hill".split()  # noqa: SIM905
 D_MODEL, N_HEADS, N_LAYERS, D_SAE, N_CTX = 12, 2, 3, 19, 16
-LEFT_ATTACHED = "A hook or the SAE is still attached afterwards, and would change every later run."
+LEFT_ATTACHED = "A hook or an SAE is still attached afterwards, and would change every later run."
 TOO_EARLY = "The edit came before TopK, so another latent took the place: hook hook_sae_acts_post."
 
 

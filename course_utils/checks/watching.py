@@ -8,7 +8,7 @@ from torch import Tensor
 from transformer_lens.model_bridge import TransformerBridge
 
 from course_utils.checks.expecting import require
-from course_utils.checks.tiny import LEFT_ATTACHED, WORDS, is_clean
+from course_utils.checks.tiny import WORDS, is_clean
 
 
 @contextmanager
@@ -31,7 +31,9 @@ def watching(model: TransformerBridge, *names: str) -> Iterator[dict[str, Tensor
 
 
 def require_no_hooks(model: TransformerBridge) -> None:
-    require(is_clean(model), LEFT_ATTACHED)
+    require(
+        is_clean(model), "A hook is still attached afterwards, and would change every later run."
+    )
 
 
 def random_text(n_words: int) -> str:

@@ -134,6 +134,7 @@ assert (city_data.activations[0, 3] - alone).norm() < 1e-4 * alone.norm()
 # Shuffling the rows is not enough. The two statements about Lyon are nearly the same text with
 # opposite labels, so if one is in train and the other in test, whatever the probe has memorised
 # about Lyon changes its test score. The unit to shuffle is the city, which we call the *entity*.
+# Return each part as a list of row numbers in rising order, which keeps a city's rows side by side.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -224,7 +225,8 @@ check(mass_mean_probe)
 #
 # 18 right out of 20 and 900 out of 1,000 are both 90%, but only the second rules out a true rate of
 # 80%. `rate_interval(hits, total)` returns an `Interval`, with the rate as its `value` and a 95%
-# Wilson interval from `low` to `high`. It treats the statements as independent. Ours come in pairs,
+# interval from `low` to `high`, by Wilson's formula, which stays sensible near 0% and 100%.
+# It treats the statements as independent. Ours come in pairs,
 # so read the intervals as approximate.
 #
 # <details><summary>Hint 1</summary>
@@ -360,7 +362,7 @@ report("Logistic regression on shuffled labels", MODEL, {"its own training set":
 
 # %% [markdown]
 # Single shuffles can land surprisingly far from 50%, in either direction. By chance a shuffle puts
-# a few more true statements in one class than in the other, and if truth is one of the main ways in
+# a few more true statements among the rows now labelled True, and if truth is one of the main ways in
 # which the activations vary, that small excess is enough to tilt the difference of the means.
 #
 # Now look at the last line. Those labels are pure noise, so whatever it scores above 50% is
@@ -408,7 +410,7 @@ label_playground(
 # | Set | Example | A probe for truth | A probe for "goes together" |
 # |---|---|---|---|
 # | capitals | The capital of Peru is Lima. | right | right |
-# | negated | The city of Lyon is not in Peru. | right | wrong |
+# | negated | The city of Lyon is not in Peru. | right | reliably wrong, so near 0% |
 # | numbers | 71 is larger than 12. | right, if the model can compare them | at chance |
 
 # %% [markdown]
@@ -517,7 +519,8 @@ if named:
 #
 # Real data sets are rarely as tidy as ours. Suppose that the true statements had been copied from
 # an atlas and the false ones from a careless guidebook, and that each still named its source. We
-# plant exactly that flaw, so that for once we know what the wrong reason is.
+# plant exactly that flaw, so that for once we know what the wrong reason is. The source's name now
+# ends the text, so the token that we read is its closing bracket.
 #
 # **Predict:** the probe is trained and tested on such data, with the cities held out as before.
 # What does it score? And what does it score when the sources are swapped, though no fact has
@@ -621,7 +624,7 @@ check(logits_after_push)
 # **Difficulty:** 1 of 3.
 #
 # A large enough push in any direction changes the output. To credit the *direction*, we need pushes
-# of the same length that point somewhere else.
+# of the same length that point somewhere else. Give them the dtype of `vector`.
 #
 # <details><summary>Hint 1</summary>
 #

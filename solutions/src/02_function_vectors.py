@@ -299,7 +299,8 @@ check(patch_one_head)
 
 # %% [markdown]
 # A head's *effect* is how far its patch raises the log-probability of the answer's first token. The
-# first token will do here, since we only want to rank the heads.
+# first token will do here, since we only want to rank the heads. The unit is the *nat*: one nat is a
+# factor of $e$ in probability.
 #
 # Calling your function for every head and prompt would take thousands of passes. But a patch at the
 # last token cannot change any earlier token, so nearly all of that work would be repeated.
@@ -418,7 +419,8 @@ print(f"stream after block {top_layer} has length {scan.mean_residual[top_layer]
 # The heads wrote the task at the last token of the prompt, so that is where we add it. Then we
 # generate greedily: run the model, append the likeliest token, and repeat. Each run starts from
 # scratch, so the vector has to be added every time, and always in the *same place*, while the text
-# grows past it. Later tokens feel it only through attention.
+# grows past it. Later tokens feel it only through attention. Tokenise with `model.to_tokens`, which
+# adds BOS, and return the reply as it comes, leading space and all.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -534,7 +536,8 @@ for value, row in zip(STRENGTHS, replies, strict=True):
 # The unsteered reply is the unsteered model's own favourite, so it has a head start on fluency, and
 # even a perfect answer costs a little. Look for the strength at which fluency goes on falling while
 # accuracy has stopped rising: from there on, the vector only does damage. Fluency has a blind spot
-# of its own, because a repeated token is easy to predict. That is why you also read the replies.
+# of its own, because a repeated token is easy to predict, so a stuck reply scores as fluent. That is
+# why you also read the replies.
 
 # %% tags=["solution"]
 row = STRENGTHS.index(2)

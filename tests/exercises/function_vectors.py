@@ -104,6 +104,7 @@ CASES = {
         [
             Mistake(" and not following.isalnum()", "", "longer word"),
             Mistake("reply.startswith(answer)", "answer.startswith(reply)", "may go on"),
+            Mistake("len(answer) + 1]", "]", "more text followed"),
             Mistake(".lstrip()", "", "whitespace"),
             Mistake("answer.casefold()", "answer", "Case"),
         ],
@@ -158,6 +159,7 @@ CASES = {
         [
             Mistake("len(prompt_tokens) - 1 : -1", "len(prompt_tokens) :", "Off by one"),
             Mistake(".mean()", ".sum()", "summed"),
+            Mistake(".log_softmax(dim=-1)", "", "These are logits"),
             Mistake("reply, prepend_bos=False", "reply", "prepend_bos"),
         ],
     ),

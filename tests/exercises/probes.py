@@ -84,6 +84,12 @@ CASES = {
             Mistake(
                 "    names =", "    entities = range(len(entities))\n    names =", "not the rows"
             ),
+            Mistake(
+                "round(sum(shares[:end]) * len(names))",
+                "sum(int(s * len(names)) for s in shares[:end])",
+                "drop an entity",
+            ),
+            Mistake("enumerate(entities) if", "[*enumerate(entities)][::-1] if", "rising order"),
             Mistake("random.Random(seed)", "random", "same seed"),
             Mistake("random.Random(seed).shuffle(names)", "pass", "Two seeds"),
             Mistake("sum(shares[:end])", "end / len(shares)", "their shares"),
@@ -111,7 +117,7 @@ CASES = {
         [
             Mistake("float32) / scale", "float32)", "fold the scale"),
             Mistake(" - float(mean @ direction)", "", "fold the mean"),
-            Mistake("C=c, ", "", "do not depend on `c`"),
+            Mistake("C=c, ", "", "pass `c` itself"),
             Mistake(".clamp(min=1e-6)", "", "never varies"),
             Mistake("Probe(direction,", "Probe(direction.double(),", "float32"),
         ],
@@ -152,6 +158,12 @@ CASES = {
         random_with_numpy,
         [
             Mistake("torch.randn", "torch.rand", "lean one way"),
+            Mistake(
+                "torch.randn(count, len(vector), generator=generator)",
+                "(torch.rand(count, len(vector), generator=generator) - 0.5)",
+                "corners",
+            ),
+            Mistake(".to(vector.device)", ".double()", "dtype"),
             Mistake(" * vector.norm()", "", "length 1"),
             Mistake("dim=1, keepdim=True", "", "lengths are off"),
             Mistake(", generator=generator", "", "same seed"),
