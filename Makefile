@@ -5,9 +5,10 @@ PINS ?= --constraint .constraints.txt
 
 .PHONY: run test test-published test-colab lint bench
 
+# Without "./", JupyterLab would take "workspace" for one of its subcommands.
 run: .venv/.has-lab
 	$(BIN)/course-utils start workspace
-	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) workspace
+	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) ./workspace
 
 test: .venv/.has-test
 	COURSE_SAE=bundled $(BIN)/pytest --nbval

@@ -78,7 +78,7 @@ class Record:
         )
 
     def add_minimal_pair(self, with_feature: str | Example, without: str | Example) -> Examples:
-        if with_feature == without and _written(without):
+        if with_feature and with_feature == without:
             raise ValueError("The two prompts of a minimal pair must differ.")
         return self._add_examples("minimal_pair", [with_feature, without])
 

@@ -35,7 +35,7 @@ def write_published_saes(cache):
     save_file({"sparsity": torch.full([D_SAE], -3.0)}, folder / "sparsity.safetensors")
 
     file = _snapshot(cache, "gpt2-small-hook-z-kk", "blocks.3.hook_z")
-    torch.save(_random_weights(threshold=0.8), file)
+    torch.save(_random_weights(threshold=1.0), file)
     config = {"act_size": D_IN, "dict_size": D_SAE, "act_name": "blocks.3.attn.hook_z"}
     file.with_name(file.name.replace(".pt", "_cfg.json")).write_text(json.dumps(config))
     return folder

@@ -10,6 +10,9 @@ from course_utils.cli import main
 from course_utils.files import NOTEBOOKS, ROOT
 
 SOURCE = """
+# %% [markdown]
+# # A title
+
 # %% tags=["imports"]
 from jaxtyping import Float
 from torch import Tensor

@@ -13,7 +13,7 @@ from course_utils.explorer import explorer
 from course_utils.highlights import make_example
 from course_utils.prompts import pad_right
 from course_utils.reference.latents import firing_density, top_examples
-from course_utils.scans import AFTER, BINS, TOP, scan_texts
+from course_utils.scans import BINS, TOP, scan_texts
 from course_utils.texts import Document
 
 
@@ -38,12 +38,13 @@ def test_the_scan_equals_the_taught_functions_on_the_whole_matrix(tiny):
         )
         bins = activations[activations > 0].histc(BINS, 0, 2.0 ** scan.exponent[latent].item())
         assert (scan.histogram[latent] - bins).abs().sum() <= 2  # A value can sit on an edge.
-        for example, (passage, position) in zip(dashboard.top, best, strict=True):
-            length = min(position + AFTER + 1, len(scan.passages[passage].tokens))
-            assert example.activations == pytest.approx(
-                activations[passage, :length].tolist(), abs=0.02
-            )
-            assert example.source == scan.passages[passage].source
+        for example in dashboard.top:  # Passages are short here, so each is shown from its start.
+            rows = [
+                i for i, passage in enumerate(scan.passages) if passage.source == example.source
+            ]
+            shown = torch.tensor(example.activations)
+            assert (activations[rows, : len(shown)] - shown).abs().amax(1).min() < 0.02
+            assert example.value == example.peak
         spread = [example.value for example in dashboard.spread]
         assert spread == sorted(spread, reverse=True)
         sampled = scan.passage[TOP:, latent], scan.position[TOP:, latent].long()

@@ -50,7 +50,7 @@ class Pair(NamedTuple):
 
 def make_pair(source: Path, fork: Fork | None) -> Pair:
     """Both notebooks, unexecuted. Raises ValueError where the source breaks a rule."""
-    cells = jupytext.read(source, fmt="py:percent").cells
+    cells = [c for c in jupytext.read(source, fmt="py:percent").cells if c.source.strip()]
     student: list[Cell] = []
     solution: list[Cell] = []
     exercises = []

@@ -13,7 +13,7 @@
 # - put an interval and a control beside that effect;
 # - say what an ablation shows that a probe or a steering experiment does not.
 #
-# Allow about two hours. You hand in a short write-up, which the last cell assembles from your
+# Allow about two hours. You hand in a short write-up, which section 7 assembles from your
 # answers. After each exercise, `check` tries your function on small cases and names the likely
 # mistake. Notebook 03 explains SAEs from the start; this one repeats the little that it needs.
 

@@ -20,7 +20,9 @@ def run():
         for step in (10, 1):
             seconds, scan = timed(scan_texts, loaded, documents[::step])
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-            print(f"{scan.tokens:,} tokens: {seconds:.1f} s, {peak:.2f} GB at most so far (on Linux)")
+            print(
+                f"{scan.tokens:,} tokens: {seconds:.1f} s, {peak:.2f} GB at most so far (on Linux)"
+            )
         busiest = scan.density.topk(20).indices.tolist()
         slowest = max(timed(lambda i=i: local_dashboard(scan, i)._repr_html_())[0] for i in busiest)
         print(f"L0 {scan.density.sum():.0f}; the slowest of 20 dashboards took {slowest:.3f} s")
