@@ -53,7 +53,7 @@ from course_utils.statements import (
 # %%
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-# %% tags=["compare"]
+# %%
 px.defaults.template = plots.TEMPLATE
 model = load_language_model(MODEL)
 print(f"{MODEL}: {model.cfg.n_layers} blocks, residual stream of width {model.cfg.d_model}")

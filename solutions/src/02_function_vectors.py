@@ -55,7 +55,7 @@ from course_utils.task_vectors import TEMPLATE, TaskVector, draw_episodes, scan_
 # %%
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-# %% tags=["compare"]
+# %%
 px.defaults.template = plots.TEMPLATE
 model = load_language_model(MODEL)
 print(f"{MODEL}: {model.cfg.n_layers} blocks of {model.cfg.n_heads} attention heads")

@@ -353,7 +353,7 @@ releases
 # trained on, so the model must be processed in the way that its metadata asks. This one wants the
 # residual stream centred.
 
-# %% tags=["compare"]
+# %%
 loaded = load_gpt2_with_sae(SAE_SOURCE)
 device = default_device()
 
@@ -1006,7 +1006,7 @@ pd.DataFrame(
 # attention heads, side by side, before they are mixed into the residual stream. It comes with its own
 # copy of the model, since the published one expects different processing.
 
-# %% tags=["compare"]
+# %%
 early = load_gpt2_with_sae(SAE_SOURCE if loaded.source == "published" else "bundled", "attention")
 NAMES = ["John", "Mary", "Tom", "Anna"]
 search = indirect_objects(

@@ -64,7 +64,7 @@ RECORD = work_path("04_record.json")
 # %% tags=["solution"]
 RECORD = work_path("04_model_record.json")  # Keeps the model answers out of a student's record.
 
-# %% tags=["compare"]
+# %%
 loaded = load_gpt2_with_sae(source_for(RECORD, SAE_SOURCE))
 model, sae = loaded.model, loaded.sae
 latent = loaded.latent if LATENT is None else LATENT
