@@ -33,6 +33,8 @@ def capture(
     try:
         model.run_with_hooks(tokens.to(model.cfg.device), fwd_hooks=[(hook_name, keep)])
     except _Reached:
+        if found[0].shape[:2] != tokens.shape or found[0].ndim < 3:
+            raise ValueError(f"{hook_name!r} does not hold one vector for each token.") from None
         return found[0]
     raise ValueError(f"The forward pass of {model.cfg.model_name} never reaches {hook_name!r}.")
 

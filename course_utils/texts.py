@@ -28,7 +28,7 @@ def load_texts(own: str | Path | None = None, web: bool = False) -> list[Documen
     if web:
         try:
             pages = list(islice(hub_documents(*WEB_TEXT), WEB_DOCUMENTS))
-        except OSError as error:
+        except Exception as error:  # The hub, HTTP and Arrow libraries each raise their own kinds.
             print(f"No web text: {WEB_TEXT[0]} did not load ({type(error).__name__}).")
         else:
             documents += [Document(text[:WEB_CHARACTERS], source) for text, source in pages]

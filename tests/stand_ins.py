@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import torch
@@ -69,8 +69,9 @@ def serving(answer):
             status, body = answer(self)
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
-            self.end_headers()
-            self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+            with suppress(ConnectionError):  # The client may have stopped waiting.
+                self.end_headers()
+                self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
         do_GET = do_HEAD = do_POST = respond
 

@@ -131,6 +131,7 @@ def test_a_data_set_streams_into_another_architecture_in_bfloat16(settings, tmp_
     ("change", "message"),
     [
         ({"hook": "blocks.7.hook_resid_pre"}, "no hook point"),
+        ({"hook": "blocks.1.attn.hook_pattern"}, "one vector for each token"),
         ({"context": 64}, "limit of 16"),
         ({"k": 48}, "less than latents"),
         ({"tokens": 20}, "one batch"),

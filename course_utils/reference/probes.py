@@ -36,7 +36,7 @@ def split_by_entity(entities: list[str], shares: list[float], seed: int) -> list
 
     Row `i` is about `entities[i]`. All rows about one entity land in the same part, and each
     part gets its share of the distinct entities, to within one. Which entities go where is
-    random, and the same for the same `seed`.
+    random, and the same for the same `seed`. Each list is in rising order.
     """
     names = sorted(set(entities))
     random.Random(seed).shuffle(names)
@@ -140,7 +140,7 @@ def logits_after_push(
 def matched_random_vectors(
     vector: Float[Tensor, " d_model"], count: int, seed: int
 ) -> Float[Tensor, "count d_model"]:
-    """`count` random vectors, each as long as `vector` and on its device.
+    """`count` random vectors, each as long as `vector`, with its dtype and device.
 
     Every direction is equally likely, and the same `seed` gives the same vectors.
     """

@@ -624,7 +624,7 @@ check(logits_after_push)
 # **Difficulty:** 1 of 3.
 #
 # A large enough push in any direction changes the output. To credit the *direction*, we need pushes
-# of the same length that point somewhere else. Give them the dtype of `vector`.
+# of the same length that point somewhere else.
 #
 # <details><summary>Hint 1</summary>
 #

@@ -762,7 +762,7 @@ pd.DataFrame(
 # You kept every latent for every token, which does not scale: a million tokens at 24,576 latents
 # would take 98 GB. `scan_texts` goes through all the text once and keeps only a histogram and a few
 # examples for each latent. After that, any dashboard appears at once. New weights or new text take a
-# minute or two on a CPU, once.
+# few minutes on a CPU, once.
 
 # %%
 scan = scan_texts(loaded, documents)

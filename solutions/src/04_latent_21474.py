@@ -102,7 +102,7 @@ with if_available():
 # Now the same views, computed here. The texts are short model-written passages in ten genres, with
 # web pages added when the published SAE is in use. Some topics are far more common in them than on
 # the web, so expect a different firing rate from Neuronpedia's. New weights or new text take a
-# minute or two on a CPU, once.
+# few minutes on a CPU, once.
 
 # %%
 scan = scan_texts(loaded, load_texts(OWN_TEXT, web=loaded.source == "published"))
