@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from transformer_lens.hook_points import HookPoint
 
 from course_utils.activations import capture, encode_flat
-from course_utils.reference.sae import loss_recovered, variance_explained
+from course_utils.reference.sae import decode, loss_recovered, variance_explained
 
 LOSS_TOKENS = 8192  # Each of these costs three whole forward passes.
 
@@ -54,12 +54,12 @@ def evaluate(model: SAETransformerBridge, sae: SAE, tokens: Int[Tensor, "window 
         z = encode_flat(sae, x)
         fired += (z[:, 1:] != 0).sum((0, 1))
         inputs.append(x[:, 1:].flatten(0, 1).cpu())
-        outputs.append((z[:, 1:] @ sae.W_dec + sae.b_dec).flatten(0, 1).cpu())
+        outputs.append(decode(z[:, 1:], sae.W_dec, sae.b_dec).flatten(0, 1).cpu())
     x = torch.cat(inputs)
     mean = x.mean(0).to(device)
 
     def splice(value: Float[Tensor, "batch pos ..."], hook: HookPoint) -> Tensor:
-        x_hat = encode_flat(sae, value.flatten(2).float()) @ sae.W_dec + sae.b_dec
+        x_hat = decode(encode_flat(sae, value.flatten(2).float()), sae.W_dec, sae.b_dec)
         return x_hat.view_as(value).to(value.dtype)
 
     def mean_ablate(value: Float[Tensor, "batch pos ..."], hook: HookPoint) -> Tensor:

@@ -8,8 +8,7 @@ from urllib.parse import quote, urlsplit
 
 COLAB = "https://colab.research.google.com"
 FORK_FILE = ".fork.json"
-SET_UP_HEADING = "# Set-up. Where the workbook is already installed, this does nothing."
-SET_UP = f"""{SET_UP_HEADING}
+SET_UP = """# Set-up. Where the workbook is already installed, this does nothing.
 def set_up(source):
     import importlib.util
     import subprocess
@@ -28,10 +27,10 @@ def set_up(source):
         )
     # Keeping PyTorch and everything that is already imported means that no restart is needed.
     owners = metadata.packages_distributions()
-    kept = {{name for module in ["torch", *sys.modules] for name in owners.get(module, [])}}
+    kept = {name for module in ["torch", *sys.modules] for name in owners.get(module, [])}
     with tempfile.TemporaryDirectory() as folder:
         pins = Path(folder, "pins.txt")
-        pins.write_text("\\n".join(f"{{name}}=={{metadata.version(name)}}" for name in kept))
+        pins.write_text("\\n".join(f"{name}=={metadata.version(name)}" for name in kept))
         print("Installing the workbook, which takes a minute or two.")
         command = [sys.executable, "-m", "pip", "install", "--quiet", "--constraint", pins, source]
         result = subprocess.run(command, capture_output=True, text=True)
