@@ -51,8 +51,9 @@ from course_utils.sweeps import ablation_sweep
 from course_utils.texts import load_texts
 
 # %% [markdown]
-# From section 3 on, the notebook uses published SAEs. Where the Hugging Face hub is blocked, smaller
-# ones that ship with the workbook take their place, and a banner says so.
+# From section 3 on, the notebook uses published SAEs by default. Where the Hugging Face hub is
+# blocked, smaller ones that ship with the workbook take their place under a banner. In Colab it stops
+# instead, and you can choose `"bundled"` below.
 
 # %%
 SAE_SOURCE = os.environ.get("COURSE_SAE", "auto")  # "auto", "published", "bundled" or a folder
@@ -350,8 +351,8 @@ releases
 # %% [markdown]
 # Our helper `load_gpt2_with_sae` only decides which SAE you can reach. The lines after it are how
 # you load any SAE in your own work. An SAE is valid only on the exact activations that it was
-# trained on, so the model must be processed in the way that its metadata asks. This one wants the
-# residual stream centred.
+# trained on, so the model must be processed in the way that its metadata asks. The published and bundled
+# ones want the residual stream centred.
 
 # %%
 loaded = load_gpt2_with_sae(SAE_SOURCE)
@@ -455,10 +456,11 @@ check(cache_latents)
 # ## 4 · Is it any good?
 #
 # We need text that the SAE was not trained on. The workbook has short model-written passages in ten
-# genres, and adds web pages when the published SAE is in use. We take 20 passages from across them.
+# genres, and adds web pages when the published SAE is in use. We take up to 20 passages from across
+# them, or from your own text if you set `OWN_TEXT`.
 #
 # Every passage starts with the token BOS, and short ones are padded. Neither counts as text. The
-# residual at BOS is also many times larger than any other, and would swamp a variance.
+# residual at BOS is also many times larger than at any real token, and would swamp a variance.
 
 # %%
 documents = load_texts(OWN_TEXT, web=loaded.source == "published")
@@ -1015,8 +1017,8 @@ search = indirect_objects(
 print(early.name, *search.prompts[:3], sep="\n")
 
 # %% [markdown]
-# We will ablate, one at a time, every latent that fires anywhere in these prompts. Calling your
-# function hundreds of times would take minutes. `ablation_sweep` gets the same numbers by rerunning
+# We will ablate, one at a time, every latent that fires after BOS in these prompts. Calling your
+# function for each would be slow. `ablation_sweep` gets the same numbers by rerunning
 # only what each ablation can change; the cell checks it against yours.
 #
 # **Predict:** will the effect be spread thinly over many latents, or will a few stand out?
@@ -1068,7 +1070,7 @@ display(table.round(2))
 highlight(early, duplicate, [search.prompts[0], early.model.to_string(search.unrepeated[0, 1:])])
 
 # %% [markdown]
-# We picked this latent as the best of hundreds on eight prompts, so its effect there is surely
+# We picked this latent as the best of many on eight prompts, so its effect there may be
 # overstated. The honest figure comes from names and templates that played no part in the choice. As
 # a control, for each prompt we ablate the other latent whose activation on the repeated name is
 # closest to ours. The prompts share names and templates, so the intervals are somewhat too narrow.
@@ -1177,8 +1179,8 @@ narrow, wide = (list(column.values()) for column in splitting.values())
 assert narrow[0] < 1.5 and narrow[1] > 0.85 and wide[0] > 2.5 and wide[1] < 0.6, splitting
 
 # %% [markdown]
-# The narrow SAE has room only for the families. The wide one does better on its loss by giving each
-# kind its own latent, and then has no latent for the family at all. So how finely an SAE carves up a
+# The narrow SAE has room only for the families. The wide one spreads each family over several
+# latents, and even the best of them misses most of it. So how finely an SAE carves up a
 # topic reflects its width as much as the model. Ablate one piece, and you have removed only part of
 # the feature.
 #

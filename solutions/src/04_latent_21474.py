@@ -48,7 +48,8 @@ from course_utils.texts import load_texts
 #
 # The assignment is about latent 21474 of the published SAE `gpt2-small-res-jb`, which reads the
 # residual stream on its way into block 9. Where the Hugging Face hub is blocked, a smaller SAE that
-# ships with the workbook takes its place, and a banner says so. That SAE was trained separately, so
+# ships with the workbook takes its place under a banner. (In Colab it stops instead, and you can
+# choose `"bundled"` below.) That SAE was trained separately, so
 # its latents have other numbers; it has one of its own that suits the same experiment.
 #
 # Your work is saved in a *record* as you go. A record stays with the SAE and the latent that it
@@ -90,7 +91,8 @@ bundled = loaded.source == "bundled" and latent == loaded.latent  # Guards claim
 #
 # [Neuronpedia](https://www.neuronpedia.org) has computed these for the published SAE on a large
 # sample of the web. It also has a label written by a language model, which stays hidden for now:
-# once you have read a label, it is hard to see anything else.
+# once you have read a label, it is hard to see anything else. With any other SAE, the next cell only
+# says that there is no page.
 
 # %%
 online = None
@@ -99,7 +101,8 @@ with if_available():
     display(online, Neuronpedia(loaded).embed(latent))
 
 # %% [markdown]
-# Now the same views, computed here. The texts are short model-written passages in ten genres, with
+# Now the three views, computed here. Unless you set `OWN_TEXT`, the texts are short
+# model-written passages in ten genres, with
 # web pages added when the published SAE is in use. Some topics are far more common in them than on
 # the web, so expect a different firing rate from Neuronpedia's. New weights or new text take a
 # few minutes on a CPU, once.
@@ -144,8 +147,8 @@ record.add_support((online or local).top[:2])
 # Top examples can only ever agree with you, since they are where the guess came from. Two kinds of
 # prompt can prove you wrong:
 #
-# - A **minimal pair** is two prompts that differ only in the feature that you suspect. If both fire,
-#   something else in the sentence is responsible.
+# - A **minimal pair** is two prompts that differ only in the feature that you suspect. If both fire
+#   about as strongly, something else in the sentence is responsible.
 # - A **counterexample** has the feature and does not fire, or lacks it and does. Hunt for one: a
 #   word with two meanings, a paraphrase that avoids the obvious words, a rival topic.
 #
@@ -179,8 +182,9 @@ counter
 
 # %% [markdown]
 # If the counterexample changed your mind, state a better hypothesis above and run that cell again;
-# the record keeps both. With a guess of your own on file, you can compare it with the automatic
-# label, and let Neuronpedia's copy of the model confirm ours. Neither is the right answer by
+# the record keeps both. With a guess of your own on file and the published SAE in use, you can
+# compare it with the automatic label,
+# and let Neuronpedia's copy of the model confirm ours. Neither is the right answer by
 # authority: the label was written from the same top examples that you saw.
 
 # %%
@@ -200,7 +204,8 @@ with if_available():
 #
 # Here $f$ is ReLU in the published SAE and TopK in the bundled one. To *ablate* a latent is to set
 # its entry of $z$ to zero and let the model go on from the resulting $\hat{x}$. That makes two
-# changes at once, because $\hat{x} \neq x$ even with nothing removed. So there are three runs:
+# changes at once, because $\hat{x} \neq x$ even with nothing removed. So there are three runs
+# (with an SAE of your own, read its hook point for block 9):
 #
 # | Run | Block 9 receives | It differs from the run above by |
 # |---|---|---|
