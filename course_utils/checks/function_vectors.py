@@ -3,7 +3,7 @@
 import torch
 
 from course_utils.checks import Answer
-from course_utils.checks.expecting import call, expect, expect_parts, require
+from course_utils.checks.expecting import call, call_for_tensor, expect, expect_parts, require
 from course_utils.checks.watching import random_text
 
 
@@ -11,7 +11,7 @@ def check_without_leaks(function: Answer) -> None:
     a, b, c, d, e, f, g, h = random_text(8).split()
     held_out = [(a, b), ("up", "Down")]
     leaks = {
-        (a, c): "A pair with a held-out input survived.",
+        (a, c): "A pair with a held-out input survived: one shared word is enough to drop it.",
         (b, a): "A held-out pair survived in reverse: compare inputs with outputs too.",
         (c, b): "A pair survived whose output is a held-out word.",
         (d, a): "A pair survived whose output is a held-out input.",
@@ -75,6 +75,12 @@ def check_gives_answer(function: Answer) -> None:
         (f" {word}\n\nQ:", word, True, "The reply may go on after the answer."),
         (f" {word}.", word, True, "Punctuation may follow the answer."),
         (" Buenos Aires, of", "Buenos Aires", True, "An answer can have several words."),
+        (
+            " D.C., of",
+            "D.C.",
+            True,
+            "An answer can end in punctuation, with no word boundary after.",
+        ),
         (" Buenos", "Buenos Aires", False, "Only the start of the answer is there."),
         (f" {word}ward", word, False, "A longer word that starts with the answer was accepted."),
         (
@@ -104,7 +110,7 @@ def check_strongest_heads(function: Answer) -> None:
     for (layer, head), size in zip(best, (5.0, 4.0, 3.0), strict=True):
         effects[:, layer, head] = size
     effects[:, harmful[0], harmful[1]] = -9.0
-    effects[:, erratic[0], erratic[1]] = torch.tensor([20.0, -21.0, 2.0])
+    effects[:, erratic[0], erratic[1]] = torch.tensor([20.0, -25.0, 6.0])
     result = call(function, effects, 3)
     require(
         all(isinstance(h, tuple) and [type(n) for n in h] == [int, int] for h in result),
@@ -117,7 +123,7 @@ def check_strongest_heads(function: Answer) -> None:
     elif harmful in result and set(result) < {*best, harmful, erratic}:
         message = "A head with a large negative effect was chosen: rank by value, not by magnitude."
     elif erratic in result and set(result) < {*best, erratic}:
-        message = "A head that helps on one prompt only was chosen: average over the prompts."
+        message = "A head that helps on some prompts only was chosen: take the mean over them all."
     require(list(result) == best, message, expected=str(best), actual=str(result))
 
 
@@ -134,5 +140,12 @@ def check_function_vector(function: Answer) -> None:
             torch.tensor([-1.0, 0, 0, 3, 2])
         ),
         "Only the last head was counted.": 3 * W_O[2, 0, 3],
+        "The vector has been scaled to length 1: keep its length.": expected / expected.norm(),
     }
-    expect(call(function, mean_z, W_O, heads), expected, given=f"heads {heads}", mistakes=mistakes)
+    expect(
+        call_for_tensor(function, mean_z, W_O, heads),
+        expected,
+        given=f"heads {heads}",
+        mistakes=mistakes,
+        otherwise="Sum over the listed heads and no others. Each is given as (layer, head).",
+    )

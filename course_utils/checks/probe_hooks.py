@@ -3,7 +3,7 @@
 import torch
 
 from course_utils.checks import Answer
-from course_utils.checks.expecting import call, call_for_tensor, expect
+from course_utils.checks.expecting import call_for_tensor, expect
 from course_utils.checks.tiny import D_MODEL, tiny_gpt2
 from course_utils.checks.watching import random_text, require_no_hooks, watching
 from course_utils.prompts import tokenize
@@ -27,7 +27,8 @@ def check_last_token_activations(function: Answer) -> None:
     given = {"real tokens in each row": mask.sum(dim=1), "layers": [1, 0]}
     result = call_for_tensor(function, model, tokens, mask, [1, 0])
     require_no_hooks(model)
-    expect(result, last[:, [2, 1]], given=given, mistakes=mistakes)
+    otherwise = "Read `hook_resid_post` of each layer, at the last position that `mask` marks."
+    expect(result, last[:, [2, 1]], given=given, mistakes=mistakes, otherwise=otherwise)
 
 
 def check_logits_after_push(function: Answer) -> None:
@@ -40,7 +41,7 @@ def check_logits_after_push(function: Answer) -> None:
         with watching(model, onward) as plain:
             model(tokens)
         with watching(model, onward, "unembed.hook_out") as pushed:
-            result = call(function, model, tokens, where, layer, vector)
+            result = call_for_tensor(function, model, tokens, where, layer, vector)
         planted = torch.zeros_like(plain[onward])
         planted[where] = vector
         mistakes = {

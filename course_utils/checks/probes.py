@@ -1,7 +1,9 @@
 """Checks for the exercises of notebook 01 that need no language model."""
 
 import math
+from contextlib import suppress
 from typing import Any
+from unittest.mock import Mock
 
 import pandas as pd
 import torch
@@ -16,18 +18,38 @@ from course_utils.intervals import rate_interval
 from course_utils.probing import Labelled, Probe
 
 
+def _as_in_another_process(names: list[str], salt: int) -> list[str]:
+    """The same strings with other hashes, so that a set of them comes in another order."""
+
+    class Salted(str):
+        def __hash__(self) -> int:
+            return hash(f"{salt} {self}")
+
+    return [Salted(name) for name in names]
+
+
 def check_split_by_entity(function: Answer) -> None:
     entities = [f"city {n}" for n in (torch.randperm(130) % 53).tolist()]
-    for shares in ([0.5, 0.2, 0.3], [0.74, 0.26], [0.25] * 4):
+    # In floating point, the running total of the last shares ends just below 1.
+    for shares in ([0.5, 0.2, 0.3], [0.74, 0.26], [0.25] * 4, [0.7, 0.2, 0.1]):
         given = list(entities)
         parts = call(function, given, shares, 1)
         require(given == entities, "It changed the list of entities: work on a copy.")
         require(len(parts) == len(shares), "Return one list for each share.", actual=len(parts))
+        rows = [row for part in parts for row in part]
+        numbers = not any(isinstance(row, str) for row in rows)
+        require(numbers, "Return row numbers, not the entities' names.", actual=str(rows[:4]))
         require(
-            sorted(row for part in parts for row in part) == list(range(len(entities))),
-            "Every row number should appear exactly once: rounding must not drop an entity.",
+            len(rows) <= len(entities),
+            "Some rows are listed twice: cut a list that holds each entity once.",
             given=f"{len(entities)} rows",
-            actual=str(parts),
+            actual=f"{len(rows)} row numbers",
+        )
+        require(
+            sorted(rows) == list(range(len(entities))),
+            "Every row number should appear exactly once: rounding must not drop an entity.",
+            given=f"{len(entities)} rows about 53 entities, shares {shares}",
+            actual=f"rows {sorted(set(range(len(entities))) - set(rows))} are missing",
         )
         in_order = all(isinstance(part, list) and part == sorted(part) for part in parts)
         require(in_order, "Each part should be a list of row numbers in rising order.")
@@ -39,7 +61,7 @@ def check_split_by_entity(function: Answer) -> None:
         expected = [share * 53 for share in shares]
         require(
             all(abs(len(n) - size) < 1.01 for n, size in zip(names, expected, strict=True)),
-            "The parts do not hold their shares of the 53 distinct entities.",
+            "The parts do not hold their shares of the 53 distinct entities, to within one.",
             given=shares,
             expected=expected,
             actual=[len(n) for n in names],
@@ -47,6 +69,16 @@ def check_split_by_entity(function: Answer) -> None:
         first, again, other = ({*map(int, function(entities, shares, s)[0])} for s in (1, 1, 2))
         require(first == again, "The same seed gave two different splits.")
         require(first != other, "Two seeds gave the same split: shuffle, using the seed.")
+    runs = []
+    for salt in range(2):
+        # A right answer that converts the strings, as NumPy does, may fail to look these up.
+        with suppress(Exception):
+            runs.append(function(_as_in_another_process(entities, salt), [0.5, 0.5], 1))
+    require(
+        all(run == runs[0] for run in runs),
+        "The same seed would give another split after a restart. The order of a set of strings "
+        "changes each time Python starts, so sort before you shuffle.",
+    )
 
 
 def _probe(result: Any) -> Probe:
@@ -95,18 +127,32 @@ def _scoring(probe: Probe, labels: Tensor, right: int) -> Tensor:
 
 def check_probe_accuracy(function: Answer) -> None:
     probe, labels = Probe(torch.randn(5) + 1, 3.0), torch.arange(23) % 3 == 0
-    for right in (23, int(torch.randint(17, 22, ()))):
+    for right in (int(torch.randint(18, 21, ())), 23):
         result = call(function, probe, _scoring(probe, labels, right), labels)
         require(hasattr(result, "low"), "Return the Interval that `rate_interval` gives.")
         given = f"23 rows, of which 8 are True and the probe gets {right} right"
+        true_hits, false_alarms = labels[:right].sum(), (~labels[right:]).sum()
         mistakes = {
             "Right and wrong are swapped: a score above zero means True.": 1 - right / 23,
-            "Every row was called False: add the bias, and compare the score with zero.": 15 / 23,
-            "This is the share of rows called True, not of rows called correctly.": 8 / 23,
+            "Every row was called False: add the bias, and use zero as the threshold.": 15 / 23,
+            "Every row was called True: compare the score itself with zero.": 8 / 23,
+            "This is the share of rows called True, not of rows called correctly.": (
+                (true_hits + false_alarms) / 23
+            ),
+            "Only True rows were counted: a False row called False is a hit too.": true_hits / 23,
+            "Give `rate_interval` the number of hits, not their share.": right / 23**2,
         }
         expect(result.value, right / 23, given=given, mistakes=mistakes)
         otherwise = "The interval is off: give `rate_interval` the number right and the total."
         expect(result, rate_interval(right, 23), given=given, otherwise=otherwise)
+    tied = torch.tensor([[2.0, 0.0], [1.0, 0.0], [0.0, 0.0]])
+    result = call(function, Probe(torch.ones(2), -1.0), tied, torch.tensor([True, False, False]))
+    expect(
+        result.value,
+        1.0,
+        given="scores 1, 0 and -1, with the labels True, False and False",
+        otherwise="A score of exactly zero is not above zero, so it means False.",
+    )
 
 
 def check_logistic_probe(function: Answer) -> None:
@@ -130,7 +176,8 @@ def check_logistic_probe(function: Answer) -> None:
             mistakes={
                 "The penalty is not the one asked for: pass `c` itself as `C`.": log_odds(1.0)
             },
-            otherwise="All scores are off by one amount: fold the mean into the bias."
+            otherwise="All scores are off by one amount, so the direction is right. For the bias, "
+            "start from the intercept and fold the mean into it."
             if shifted
             else "The scores on raw activations are not the regression's log-odds: standardise, "
             "fit with `C=c`, then fold the scale into the direction.",
@@ -152,18 +199,29 @@ def _fit(activations: Tensor, labels: Tensor) -> Probe:
     return Probe(activations[0], 0.0)
 
 
+def _call_with_fit(function: Answer, *sets: Any) -> Any:
+    fit = Mock(wraps=_fit)
+    result = call(function, fit, *sets)
+    require(fit.called, "`fit` was never called: make each probe with it, whichever kind it is.")
+    return result
+
+
 def check_accuracy_by_layer(function: Answer) -> None:
     train = Labelled(torch.randn(7, 4, 5), torch.arange(7) % 2 == 0)
     labels, right = torch.arange(31) % 3 == 0, (torch.randperm(12)[:4] + 19).tolist()
     layers = [_scoring(Probe(train.activations[0, i], 0.0), labels, right[i]) for i in range(4)]
-    result = call(function, _fit, train, Labelled(torch.stack(layers, dim=1), labels))
+    result = _call_with_fit(function, train, Labelled(torch.stack(layers, dim=1), labels))
     require(len(result) == 4, "Give one accuracy for each layer.", expected=4, actual=len(result))
     require(all(hasattr(r, "low") for r in result), "Each entry should be an Interval.")
+    values = [interval.value for interval in result]
+    out_of_seven = all(close(7 * value, round(7 * float(value))) for value in values)
     expect(
-        [interval.value for interval in result],
+        values,
         [count / 31 for count in right],
         given="7 training and 31 held-out examples, 4 layers",
-        otherwise="Make each probe with `fit`, and score it on that same layer of the held-out examples.",
+        otherwise="These are accuracies on the training examples: score on `held_out`."
+        if out_of_seven
+        else "Fit a new probe at each layer, and score it on that same layer of `held_out`.",
     )
 
 
@@ -175,7 +233,7 @@ def check_transfer_table(function: Answer) -> None:
     right = dict(zip(["owls", "cats", "eels"], (torch.randperm(12) + 19).tolist(), strict=False))
     probe = Probe(first.activations[0], 0.0)
     test = {name: Labelled(_scoring(probe, labels, n), labels) for name, n in right.items()}
-    table = call(function, _fit, train, test)
+    table = _call_with_fit(function, train, test)
     columns = ["trained_on", "tested_on", "accuracy", "low", "high"]
     require(
         isinstance(table, pd.DataFrame) and set(table) >= set(columns),
@@ -215,6 +273,7 @@ def check_matched_random_vectors(function: Answer) -> None:
         mistakes={"The vectors have length 1: scale them to the given length.": torch.ones(900)},
         otherwise="The lengths are off: every row must be exactly as long as the given vector.",
     )
+    require(not close(vectors[0], vectors[1]), "The rows are all the same: seed only once.")
     require(
         vectors.mean(dim=0).norm() < 0.2 * vector.norm(),
         "The vectors all lean one way: draw each from a normal distribution centred on zero.",

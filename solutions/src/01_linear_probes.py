@@ -16,7 +16,8 @@
 # - test whether the model *uses* the direction that a probe has found.
 #
 # Allow about two hours. After each exercise, `check` tries your function on small cases and names
-# the likely mistake. The cells that follow run your function on the real model.
+# the likely mistake. It also expects a function to leave its arguments unchanged. The cells that
+# follow run your function on the real model.
 
 # %% tags=["imports"]
 import random
@@ -92,7 +93,7 @@ cities.head(6)
 # <details><summary>Hint 1</summary>
 #
 # `model.run_with_cache(tokens, names_filter=names)` returns the output and a cache that you index
-# by name. Adding `stop_at_layer=n` runs only the first `n` blocks, which will shorten your waits.
+# by name. Adding `stop_at_layer=n` runs only blocks 0 to `n - 1`, which will shorten your waits.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -110,8 +111,8 @@ check(last_token_activations)
 
 # %% [markdown]
 # `collect` runs your function over a table in batches, and returns a `Labelled`: the `activations`
-# with their `labels`. Its methods `rows` and `layer` select part of it. Allow half a minute on a
-# laptop.
+# with their `labels`. It unpacks as that pair, and its methods `rows` and `layer` select part of
+# it. Allow half a minute on a laptop.
 
 # %%
 every_layer = list(range(model.cfg.n_layers))
@@ -135,6 +136,8 @@ assert (city_data.activations[0, 3] - alone).norm() < 1e-4 * alone.norm()
 # opposite labels, so if one is in train and the other in test, whatever the probe has memorised
 # about Lyon changes its test score. The unit to shuffle is the city, which we call the *entity*.
 # Return each part as a list of row numbers in rising order, which keeps a city's rows side by side.
+# A seed must give the same split even after Python restarts, or tomorrow's test set will hold
+# cities that you trained on today.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -225,9 +228,9 @@ check(mass_mean_probe)
 #
 # 18 right out of 20 and 900 out of 1,000 are both 90%, but only the second rules out a true rate of
 # 80%. `rate_interval(hits, total)` returns an `Interval`, with the rate as its `value` and a 95%
-# interval from `low` to `high`, by Wilson's formula, which stays sensible near 0% and 100%.
-# It treats the statements as independent. Ours come in pairs,
-# so read the intervals as approximate.
+# interval from `low` to `high`, by Wilson's formula, which stays sensible near 0% and 100%. It
+# treats the statements as independent. Ours come in pairs, so read the intervals as approximate. A
+# score of exactly zero counts as "false".
 #
 # <details><summary>Hint 1</summary>
 #
@@ -336,8 +339,8 @@ plots.show(figure, "Validation accuracy by layer, with 95% intervals", MODEL)
 # the test cities.
 #
 # Beside each probe goes a second control: the same recipe, trained on *shuffled labels*. There is
-# nothing to learn from those, so anything above chance would point to a fault in our procedure. One
-# shuffle can be lucky, so we average over many.
+# nothing to learn from those. One shuffle can be lucky, so we average over many: an average well
+# above chance would point to a fault in our procedure.
 
 # %%
 best = max(accuracy.value for accuracy in curves["mass-mean"])
@@ -563,11 +566,13 @@ plots.show(
 # %% [markdown]
 # A held-out set drawn from the same flawed source has the same flaw, so holding data out is no
 # protection. Nor are shuffled labels, which destroy the shortcut along with everything else. Two
-# things do expose it: a bag of words that does just as well, and a test on which the shortcut and
+# things can expose it: a bag of words that does just as well, and a test on which the shortcut and
 # the property disagree. The second needs you to have guessed what the shortcut is.
 #
-# The repaired probe tells you whether truth could still be read at that token. If it could, the
-# flawed probe had the real signal available, and took the easier one.
+# In the *repaired* data, half of the cities have their sources swapped, so the source predicts
+# nothing. The probe trained on that tells you whether truth can still be read at the bracket. If it
+# can, and the flawed probe fails when the sources are swapped, then the flawed probe had the real
+# signal available and took the easier one.
 
 # %% tags=["solution"]
 fooled = shortcut.set_index(["trained_on", "tested_on"])["accuracy"]
@@ -597,12 +602,12 @@ if named:
 # A TransformerLens *hook* is a function `hook_fn(activation, hook)`, which is called in the middle
 # of the forward pass. If it returns a tensor, the model carries on with that tensor instead.
 # `model.run_with_hooks(tokens, fwd_hooks=[(name, hook_fn)])` attaches it for one run only, and
-# returns the logits. Use the same hook point that you read from in exercise 1.
+# returns the logits. The second parameter has to be called `hook`, since it is passed by name. Use
+# the same hook point that you read from in exercise 1.
 #
 # <details><summary>Hint 1</summary>
 #
-# Define the hook inside your function, so that it can see `where` and `vector`. Its second
-# parameter has to be called `hook`.
+# Define the hook inside your function, so that it can see `where` and `vector`.
 #
 # </details>
 # <details><summary>Hint 2</summary>

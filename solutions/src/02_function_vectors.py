@@ -3,7 +3,17 @@
 #
 # Show a language model "hot → cold, big → small, up →", and it may well say "down". Nobody told it
 # to give opposites. It worked that out from the demonstrations, so by the last token something in
-# its residual stream must stand for the task.
+# its residual stream must stand for the task. Copying cannot explain it. *Induction heads*
+# predict that a token will be followed by whatever followed it before, but "down" is nowhere in
+# the prompt.
+#
+# ```text
+# with demonstrations    hot → cold, big → small, up →    down
+#                                                    │
+#                                   take the task from the last token
+#                                                    ↓
+# with none                                      wet →    dry?
+# ```
 #
 # In this notebook you find that something, lift it out as one vector, and add it to a prompt that
 # has no demonstrations at all. The method is that of Todd et al. (2024), *Function Vectors in Large
@@ -219,9 +229,9 @@ behaviour = {
 report(f"Accuracy on {len(split.tune)} tuning words", MODEL, behaviour)
 
 # %% [markdown]
-# Corrupted demonstrations can do better than none. They still show the format, and each word's
-# opposite is still close by. Each input also has only one accepted answer, so "little" for "big"
-# counts as wrong, and even clean prompts may fall well short of 100%.
+# Corrupted demonstrations can do better than none. They still show the format, and each
+# demonstrated word's opposite still appears, one answer too late. Clean ones may fall well short of
+# 100%, partly because each input has only one accepted answer: "little" for "big" counts as wrong.
 
 # %% tags=["solution"]
 assert (
@@ -245,7 +255,8 @@ assert (
 #
 # On any one prompt, $z$ may hold the task, the query and even the answer. The prompts have
 # different words and the same task, so averaging washes out the words and keeps the task. That is
-# why we patch in a mean: it cannot help by smuggling in the answer to one particular query.
+# why we patch in a mean: it is the same for every query, so it holds no more than a trace of any
+# one answer.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -276,7 +287,7 @@ print("[layer, head, d_head] =", list(mean_z.shape))
 #
 # Run a *corrupted* prompt, but at the last token make one head say what it says, on average, in the
 # clean ones. Everything downstream is recomputed. If the right answer becomes likelier, that head's
-# output is enough to bring back part of the task.
+# output is enough to bring back part of the task. Tokenise with `model.to_tokens` again.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -419,8 +430,10 @@ print(f"stream after block {top_layer} has length {scan.mean_residual[top_layer]
 # The heads wrote the task at the last token of the prompt, so that is where we add it. Then we
 # generate greedily: run the model, append the likeliest token, and repeat. Each run starts from
 # scratch, so the vector has to be added every time, and always in the *same place*, while the text
-# grows past it. Later tokens feel it only through attention. Tokenise with `model.to_tokens`, which
-# adds BOS, and return the reply as it comes, leading space and all.
+# grows past it. Later tokens feel it only through attention.
+#
+# Tokenise with `model.to_tokens`, which adds the beginning-of-sequence (BOS) token. Return the
+# reply as it comes, with its leading space, its newlines and any end-of-text token.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -472,7 +485,7 @@ print(f"Chosen: strength {strength}, after block {layer}")
 #
 # Both panels run your `steered_reply`, so allow a second or two after each change.
 #
-# 1. Find the weakest strength that works. Is it the same for other words?
+# 1. Find the weakest strength that works, if any does. Is it the same for other words?
 # 2. Go far above it, and then below zero. Is "minus antonym" a task of its own, such as synonym?
 # 3. Try a word that has no opposite, such as "table".
 
@@ -488,10 +501,13 @@ strength_playground(steered_reply, model, Steer(layer, vector), strength, TEMPLA
 #
 # $$\text{fluency} = \frac{1}{n} \sum_{i=1}^{n} \log p(r_i \mid \text{prompt}, r_{1:i-1})$$
 #
+# Tokenise the prompt and the reply separately, and then join the tokens. Joined as text, the end of
+# one can merge with the start of the other, leaving no token at which the reply begins.
+#
 # <details><summary>Hint 1</summary>
 #
-# Tokenise the reply with `prepend_bos=False`, and join it to the prompt's tokens. One forward pass
-# then gives every probability that you need.
+# `prepend_bos=False` keeps BOS off the reply. One forward pass over the joined tokens gives every
+# probability that you need.
 #
 # </details>
 # <details><summary>Hint 2</summary>
@@ -719,6 +735,19 @@ my_results = run_test("Your task", my_task, my_setting)
 #   MLPs, or of how the heads worked out the task.
 # - **A control that fails** was tried only at the function vector's layer and length. Tuned for
 #   itself, it might do better.
+#
+# The two methods so far answer different questions:
+#
+# | | Linear probe | Function vector |
+# |---|---|---|
+# | Starts from | examples labelled with a property | prompts with and without the task |
+# | Chooses a direction by | how well it separates the labels | which heads restore the task |
+# | Is judged by | accuracy on held-out examples | the change in behaviour, beside controls |
+# | Can show that | the property can be read at this layer | adding the vector here causes the task |
+# | Cannot show that | the model uses the property | no other vector would do, or that it works elsewhere |
+#
+# Both need you to name what you are looking for. The sparse autoencoders of notebook 03 do not:
+# they learn directions from unlabelled activations, and leave you to find out what each one means.
 #
 # **Write three sentences.** Give the strongest claim that your results support, with its numbers
 # and intervals. Name the control or template that most limits it. Then say what this experiment

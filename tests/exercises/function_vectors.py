@@ -73,7 +73,9 @@ def reply_with_a_cache(model, prompt, layer, vector, n_tokens):
 
 
 def fluency_by_cross_entropy(model, prompt, reply):
-    tokens, start = model.to_tokens(prompt + reply)[0], model.to_tokens(prompt).shape[1]
+    ids = model.to_tokens(prompt)[0].tolist()
+    tokens = torch.tensor(ids + model.tokenizer.encode(reply, add_special_tokens=False))
+    start = len(ids)
     logits = model(tokens[None, :-1])[0, start - 1 :]
     return -torch.nn.functional.cross_entropy(logits, tokens[start:]).item()
 
@@ -107,6 +109,11 @@ CASES = {
             Mistake("len(answer) + 1]", "]", "more text followed"),
             Mistake(".lstrip()", "", "whitespace"),
             Mistake("answer.casefold()", "answer", "Case"),
+            Mistake(
+                "not following.isalnum()",
+                "answer[-1].isalnum() != following.isalnum()",
+                "end in punctuation",
+            ),
         ],
     ),
     "mean_head_outputs": Case(
@@ -133,7 +140,8 @@ CASES = {
         heads_by_sorting,
         [
             Mistake("mean.flatten()", "mean.abs().flatten()", "not by magnitude"),
-            Mistake("effects.mean(dim=0)", "effects.amax(dim=0)", "one prompt only"),
+            Mistake("effects.mean(dim=0)", "effects.amax(dim=0)", "some prompts only"),
+            Mistake("effects.mean(dim=0)", "effects.median(dim=0).values", "take the mean"),
             Mistake("in ranked", "in ranked[::-1]", "strongest first"),
             Mistake("mean.shape[1])", "mean.shape[1])[::-1]", "recover layer and head"),
         ],
@@ -143,6 +151,7 @@ CASES = {
         [
             Mistake(".sum(dim=0)", ".mean(dim=0)", "averaged"),
             Mistake(" @ W_O[layer, head]", "", "own space"),
+            Mistake("for layer, head in heads", "for head, layer in heads", "(layer, head)"),
         ],
     ),
     "steered_reply": Case(
@@ -152,6 +161,23 @@ CASES = {
             Mistake("residual[0, last]", "residual[0]", "every position"),
             Mistake("tokens[0, last + 1 :]", "tokens[0]", "includes the prompt"),
             Mistake("hook_resid_post", "hook_resid_pre", "`hook_resid_post`"),
+            Mistake("residual[0, last]", "residual[0, last:]", "new tokens were steered"),
+            Mistake("return residual", "pass", "Nothing was added"),
+            Mistake("to_tokens(prompt)", "to_tokens(prompt, prepend_bos=False)", "one BOS"),
+            Mistake("last + 1 :])", "last + 1 :]).strip()", "leading space"),
+            Mistake("last + 1 :])", "last + 1 :]).rstrip()", "do not strip"),
+            Mistake("last + 1 :])", "last + 1 :]).split('\\n')[0]", "a line's end"),
+            Mistake(
+                "model.to_string(",
+                "model.tokenizer.decode(skip_special_tokens=True, token_ids=",
+                "or drop it",
+            ),
+            Mistake("[0, last + 1 :])", "[0])[len(prompt) :]", "as tokens, not as text"),
+            Mistake(
+                "dim=1)\n",
+                "dim=1)\n        if tokens[0, -1] == model.tokenizer.eos_token_id:\n            break\n",
+                "do not stop at it",
+            ),
         ],
     ),
     "reply_fluency": Case(
@@ -161,6 +187,12 @@ CASES = {
             Mistake(".mean()", ".sum()", "summed"),
             Mistake(".log_softmax(dim=-1)", "", "These are logits"),
             Mistake("reply, prepend_bos=False", "reply", "prepend_bos"),
+            Mistake("log_softmax", "softmax", "These are probabilities"),
+            Mistake(
+                "to_tokens(reply, prepend_bos=False)[0]",
+                "to_tokens(prompt + reply)[0, len(prompt_tokens) :]",
+                "by itself",
+            ),
         ],
     ),
 }

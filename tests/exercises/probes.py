@@ -21,7 +21,9 @@ def one_row_at_a_time(model, tokens, mask, layers):
 def split_with_numpy(entities, shares, seed):
     names = np.random.default_rng(seed).permutation(np.unique(entities))
     parts = np.split(names, (np.cumsum(shares)[:-1] * len(names)).astype(int))
-    return [np.flatnonzero(np.isin(entities, part)).tolist() for part in parts]
+    home = {name: number for number, part in enumerate(parts) for name in part}
+    homes = np.array([home[entity] for entity in entities])
+    return [np.flatnonzero(homes == number).tolist() for number in range(len(parts))]
 
 
 def mass_mean_by_norms(activations, labels):
@@ -93,6 +95,14 @@ CASES = {
             Mistake("random.Random(seed)", "random", "same seed"),
             Mistake("random.Random(seed).shuffle(names)", "pass", "Two seeds"),
             Mistake("sum(shares[:end])", "end / len(shares)", "their shares"),
+            Mistake("sorted(set(entities))", "list(set(entities))", "after a restart"),
+            Mistake("sorted(set(entities))", "sorted(entities)", "listed twice"),
+            Mistake("[row for row,", "[entity for row,", "not the entities' names"),
+            Mistake(
+                "round(sum(shares[:end])",
+                "int(pd.Series([0, *shares]).cumsum()[end]",
+                "rounding must not",
+            ),
         ],
     ),
     "mass_mean_probe": Case(
@@ -110,6 +120,13 @@ CASES = {
             Mistake("direction + probe.bias > 0", "direction > 0", "add the bias"),
             Mistake("> 0", "< 0", "swapped"),
             Mistake("(predictions == labels)", "predictions", "share of rows called True"),
+            Mistake("predictions == labels", "predictions & labels", "Only True rows"),
+            Mistake("> 0", ">= 0", "exactly zero"),
+            Mistake(
+                "int((predictions == labels).sum())",
+                "(predictions == labels).sum() / len(labels)",
+                "number of hits",
+            ),
         ],
     ),
     "logistic_probe": Case(
@@ -132,6 +149,8 @@ CASES = {
             ),
             Mistake("held_out.activations[:, layer]", "held_out.activations[:, -1]", "same layer"),
             Mistake("shape[1]", "shape[1] - 1", "each layer"),
+            Mistake("held_out.", "train.", "on the training examples"),
+            Mistake("probe = fit(", "probe = mass_mean_probe(", "never called"),
         ],
     ),
     "transfer_table": Case(
@@ -141,6 +160,7 @@ CASES = {
                 "probe_accuracy(probe,", "probe_accuracy(fit(*held_out),", "fitted to the held"
             ),
             Mistake("(trained_on, tested_on, *", "(tested_on, trained_on, *", "in that order"),
+            Mistake("probe = fit(", "probe = mass_mean_probe(", "never called"),
         ],
     ),
     "logits_after_push": Case(
@@ -167,6 +187,7 @@ CASES = {
             Mistake(" * vector.norm()", "", "length 1"),
             Mistake("dim=1, keepdim=True", "", "lengths are off"),
             Mistake(", generator=generator", "", "same seed"),
+            Mistake(".to(vector.device)", "[[0] * count]", "seed only once"),
         ],
     ),
 }
