@@ -17,6 +17,8 @@ from course_utils.checks.expecting import (
     expect_parts,
     require,
 )
+from course_utils.checks.latents import SQUEEZED, call_with_too_few
+from course_utils.checks.sae import require_inputs_device
 from course_utils.checks.tiny import (
     LEFT_ATTACHED,
     TOO_EARLY,
@@ -53,6 +55,7 @@ def check_peak_activation(function: Answer) -> None:
         given={"activations": activations, "mask": mask},
         mistakes={"With padding on the left, BOS is not at position 0.": [bos, peak[1].item(), 0]},
     )
+    require_inputs_device(function, activations, mask)
 
 
 def check_final_logits(function: Answer) -> None:
@@ -69,8 +72,14 @@ def check_final_logits(function: Answer) -> None:
                 [0, 1, 2], [1, 4, 2]
             ],
             "That is the first real token, not the last.": logits[[0, 1, 2], [0, 0, 2]],
+            "Every prompt got every prompt's position: index the rows as well.": logits[
+                :, [1, 4, 4]
+            ],
         },
     )
+    one = call_for_tensor(function, logits[:1], mask[:1])
+    require(one.shape == (1, 4), SQUEEZED, expected=(1, 4), actual=tuple(one.shape))
+    require_inputs_device(function, logits, mask)
 
 
 def check_target_scores(function: Answer) -> None:
@@ -87,12 +96,14 @@ def check_target_scores(function: Answer) -> None:
         "The targets were summed: take their mean.": 2 * (logprob + offset),
     }
     expect(raw, logprob + offset, given=given, mistakes=mistakes)
+    over_prompts = (logits - logits.logsumexp(0))[:, target_ids].mean(1)
     both = torch.tensor([10, 3, 6]) / 16
     mistakes = {
         "The softmax ran over the targets only: normalise over the whole vocabulary first.": logprob
         - both.log(),
         "That is the log of a mean or a sum: take the log first, then the mean.": (both / 2).log(),
         "That is the log of the targets' total: take the log first, then the mean.": both.log(),
+        "The softmax ran over the batch: normalise over the vocabulary.": over_prompts,
         "These are probabilities, not log-probabilities.": both / 2,
         "The targets were summed: take their mean.": 2 * logprob,
     }
@@ -124,6 +135,7 @@ def check_scale_latent(function: Answer) -> None:
         given={"z": z, "latent": latent, "scale": 0.0},
         mistakes={"A scale of 0 should remove the latent, and a scale of 1 keep it.": z},
     )
+    require_inputs_device(function, z, HookPoint(), latent, 0.0)
 
 
 def check_run_scaled(function: Answer) -> None:
@@ -158,7 +170,9 @@ def check_run_scaled(function: Answer) -> None:
                 "The latent was not scaled: is the hook on the SAE's hook_sae_acts_post?": planted(
                     1, keep_error
                 ),
-                "keep_error does not decide the error term.": planted(scale, not keep_error),
+                "Add the error term back when keep_error is True, and only then.": planted(
+                    scale, not keep_error
+                ),
                 "The latent was zeroed whatever the scale.": planted(0, keep_error),
                 TOO_EARLY: planted(scale, keep_error, too_early=True),
                 "Position -1 is padding: use final_logits.": edited_logits(*edit, mask),
@@ -261,7 +275,7 @@ def check_matched_controls(function: Answer) -> None:
     otherwise = "These are not the nearest. Compare position by position, not by total or peak."
     expect(result, slot[[1, 6, 2]], given=given, mistakes=mistakes, otherwise=otherwise)
 
-    result, best = call(function, z, latent, 7), slot[[1, 6, 2, 5, 3]]
+    result, best = call_with_too_few(function, z, latent, 7), slot[[1, 6, 2, 5, 3]]
     require(
         len(result) <= 5, "A latent that never fires is no control.", expected=best, actual=result
     )
@@ -269,7 +283,7 @@ def check_matched_controls(function: Answer) -> None:
 
     z = torch.tensor([[0.0, 0, 2], [0, 0, 1]])
     otherwise = "Our own latent may be silent, and there may be just one candidate."
-    result = call(function, z, 1, 2)
+    result = call_with_too_few(function, z, 1, 2)
     require(
         as_lists(result) == [2],
         otherwise,

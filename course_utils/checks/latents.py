@@ -1,5 +1,7 @@
 """Checks for notebook 03: reading, finding and testing the latents of a real SAE."""
 
+from typing import Any
+
 import torch
 
 from course_utils.activations import latent_activations
@@ -22,6 +24,18 @@ from course_utils.checks.tiny import (
     tiny_sae,
 )
 
+SQUEEZED = "With one prompt the shape is wrong: a bare squeeze() drops the batch dimension too."
+
+
+def call_with_too_few(function: Answer, *args: Any) -> Any:
+    """As `call`, where more results are asked for than exist, which `topk` refuses."""
+    try:
+        return call(function, *args)
+    except RuntimeError as error:
+        message = f"topk failed when {args[-1]} were asked for: return fewer if there are fewer."
+        require("k out of range" not in str(error), message)
+        raise
+
 
 def check_cache_latents(function: Answer) -> None:
     model, sae = tiny_gpt2(), tiny_sae()
@@ -31,6 +45,7 @@ def check_cache_latents(function: Answer) -> None:
         logits, z = expect_parts(call(function, model, sae, tokens), "logits", "latents")
     require(len(passes) < 2, "The model ran more than once: one pass can give both results.")
     require(is_clean(model), LEFT_ATTACHED)
+    require(not hasattr(z, "keys"), "That is the whole cache: look the latents up by their name.")
     spliced, cache = model.run_with_cache_with_saes(tokens, saes=[sae])
     wanted = latent_activations(model, sae, tokens)
     mistakes = {
@@ -58,6 +73,9 @@ def check_firing_density(function: Answer) -> None:
         given={"z": z, "counted": counted},
         mistakes={
             "Tokens that are not counted were included.": [5 / 6, 0.5, 0, 0.5],
+            "Tokens that are not counted are still in the numerator.": [5 / 3, 1, 0, 1],
+            "A latent at exactly zero is silent: count only what is above zero.": [1, 1, 1, 1],
+            "Give a fraction, not a percentage.": [200 / 3, 0, 0, 100],
             "Divide by the number of counted tokens, not by all positions.": [1 / 3, 0, 0, 0.5],
             "That is the mean activation: count the tokens above zero.": [2 / 3 * size, 0, 0, size],
             "These are counts: divide by the number of counted tokens.": [2, 0, 0, 3],
@@ -67,28 +85,37 @@ def check_firing_density(function: Answer) -> None:
 
 
 def check_top_examples(function: Answer) -> None:
-    rows = torch.tensor([[0.0, 9, 8, 0, 0], [0, 0, 0, 0, 0], [3, 0, 0, 3.5, 4], [0, 0, 0, 6, 0]])
-    at = torch.randperm(4).tolist()  # Row i becomes passage at[i].
+    rows = torch.tensor([[0.0, 9, 8, 0, 0], [0, 0, 0, 0, 0], [3, 0, 0, 3.5, 4], [0, 0, 6, 0, 0]])
+    # Row i becomes passage at[i]. The best comes last, so no slip in order or numbering can hide.
+    at = [3, *torch.randperm(3).tolist()]
     activations = torch.zeros(4, 5).index_copy(0, torch.tensor(at), rows)
-    best = [(at[0], 1), (at[3], 3), (at[2], 4)]
+    best = [(at[0], 1), (at[3], 2), (at[2], 4)]
     mistakes = {
         "One passage appears twice: take each passage's peak first.": [best[0], (at[0], 2)],
         "The passages were ranked by their totals: rank by the peak.": [best[0], best[2]],
-        "The weakest came first: the highest peak leads.": [best[1], best[0]],
+        "The order is wrong: the highest peak leads.": [best[1], best[0]],
+        "These are the weakest passages: the highest peak leads.": [best[2], best[1]],
+        "The passages were not sorted: the highest peak leads.": sorted(best)[:2],
+        "The sort put a silent passage first: the highest peak leads.": [best[2]],
+        "The passages were renumbered when the silent one was dropped: keep their own numbers.": [
+            (passage - (passage > at[1]), position) for passage, position in best[:2]
+        ],
         "Each pair is (passage, position), in that order.": [pair[::-1] for pair in best[:2]],
     }
     given = {"activations": activations, "k": 2}
-    expect(call(function, activations, 2), best[:2], given=given, mistakes=mistakes)
+    otherwise = "Give the passages that peak highest, each with the position of its own peak."
+    result = call(function, activations, 2)
+    expect(result, best[:2], given=given, mistakes=mistakes, otherwise=otherwise)
     silent = {"A silent passage is no example: leave it out.": [*best, (at[1], 0)]}
-    expect(call(function, activations, 4), best, given=given | {"k": 4}, mistakes=silent)
-    result = call(function, activations, 9)  # More than there are passages.
-    expect(result, best, given=given | {"k": 9}, mistakes=silent)
+    for k in (4, 9):  # More than there are examples, and then more than there are passages.
+        result = call_with_too_few(function, activations, k)
+        expect(result, best, given=given | {"k": k}, mistakes=silent)
     whole = all(isinstance(number, int) for pair in as_lists(result) for number in pair)
     require(whole, "Passages and positions are indices: return whole numbers, not floats.")
 
 
 def check_quantile_examples(function: Answer) -> None:
-    spots = torch.randperm(21)[:5]
+    spots = torch.randperm(21)[:5].sort().values[[3, 1, 4, 2, 0]]  # Never in order of strength.
     activations = torch.zeros(21).index_copy(0, spots, torch.tensor([1.0, 2, 3, 4, 40])).view(3, 7)
     weakest_first = [divmod(spot, 7) for spot in spots.tolist()]
     quantiles = [1.0, 0.6, 0.2, 0.0]
@@ -112,6 +139,10 @@ def check_quantile_examples(function: Answer) -> None:
             weakest_first[i] for i in (4, 2, 0, 0)
         ],
         "The last rank is n - 1, so multiply q by that.": [weakest_first[i] for i in (4, 3, 1, 0)],
+        "The tokens were not sorted by their activations.": [
+            sorted(weakest_first)[i] for i in (4, 2, 1, 0)
+        ],
+        "Answer the quantiles in the order in which they are given.": expected[::-1],
         "Each pair is (passage, position), in that order.": swapped,
     }
     expect(result, expected, given=given, mistakes=mistakes)
@@ -121,6 +152,7 @@ def check_direct_logits(function: Answer) -> None:
     # Centred, the direction is [1, -1]; with the gain, [2, -3]; unembedded, [2, -3, 4].
     direction, gain = torch.tensor([3.0, 1]), torch.tensor([2.0, 3])
     W_U = torch.tensor([[1.0, 0, 2], [0, 1, 0]])
+    divided = "The direction was divided by its own spread: leave LayerNorm's scalar out."
     expect(
         call_for_tensor(function, direction, gain, W_U),
         [1, -4, 3],
@@ -128,18 +160,22 @@ def check_direct_logits(function: Answer) -> None:
         mistakes={
             "The direction was not centred, as LayerNorm would centre it.": [-1, -4, 5],
             "The gain is missing.": [1 / 3, -5 / 3, 4 / 3],
+            divided: torch.tensor([1, -4, 3]) / direction.std(),
             "The result was not centred over the vocabulary.": [2, -3, 4],
             "The gain came before the centring: centre first.": [0.5, -2.5, 2],
             "That is the direction times W_U alone: LayerNorm comes between.": [3, 1, 6],
         },
     )
-    direction, gain, W_U = torch.randn(5), torch.rand(5) + 0.5, torch.randn(5, 8)
+    direction = torch.rand(5) + 2 * torch.randperm(5)  # Its spread is far from 1.
+    gain, W_U = torch.rand(5) + 0.5, torch.randn(5, 8)
     normed = torch.layer_norm(direction, [5], gain, eps=0) * direction.std(correction=0)
-    given = {"direction": direction, "gain": gain}
+    wanted = normed @ (W_U - W_U.mean(1, keepdim=True))
     expect(
         call_for_tensor(function, direction, gain, W_U),
-        normed @ (W_U - W_U.mean(1, keepdim=True)),
-        given=given,
+        wanted,
+        given={"direction": direction, "gain": gain},
+        mistakes={divided: wanted / direction.std(correction=0)},
+        tolerance=1e-3,
     )
 
 
@@ -159,6 +195,7 @@ def check_contrast_latents(function: Answer) -> None:
             "The groups differ in size: compare means, not sums.": slot[[1, 5]],
             "These have the highest single values: compare means.": slot[[5, 1]],
             "The difference is the wrong way round.": slot[[2, 4]],
+            "These are the right latents in the wrong order: the best comes first.": slot[[3, 1]],
             "These are the differences: return the latents' numbers.": [4, 2.5],
         },
     )
@@ -174,6 +211,12 @@ def check_latent_attribution(function: Answer) -> None:
         mistakes={
             "A silent latent got a share: weigh each latent by its activation.": [1, 4, -2],
             "That is the total: give each latent's share.": -4,
+            "These are fractions of the total: a share is in logits, so do not divide.": [
+                -0.5,
+                0,
+                1.5,
+            ],
+            "That is a share for each dimension: give one for each latent.": [6, -10],
             "A latent can push the other way: keep the sign.": [2, 0, 6],
         },
     )
@@ -191,6 +234,7 @@ def check_ablation_effect(function: Answer) -> None:
     tokens = torch.randint(model.cfg.d_vocab, (3, 5))
     answers = torch.randperm(model.cfg.d_vocab)[:6].view(3, 2)
     latent = busy_latent(model, sae, list(tokens.split(1)))
+    sae.b_enc[latent] += 20  # Now it fires throughout, so a position that is left out shows.
     result = call_for_tensor(function, model, sae, tokens, answers, latent)
     require(is_clean(model), LEFT_ATTACHED)
     edits = [
@@ -200,12 +244,11 @@ def check_ablation_effect(function: Answer) -> None:
         (0, False, False),
         (0, True, True),
     ]
-    original, ablated, spliced, bare, early = (
-        -edited_logits(model, sae, tokens, latent, scale, keep, None, soon)
-        .gather(1, answers)
-        .diff()[:, 0]
-        for scale, keep, soon in edits
-    )
+    runs = [
+        edited_logits(model, sae, tokens, latent, s, keep, None, soon) for s, keep, soon in edits
+    ]
+    original, ablated, spliced, bare, early = (-run.gather(1, answers).diff()[:, 0] for run in runs)
+    shared = (runs[0] - runs[1])[:, answers[0]].diff()[:, 0]
     expect(
         result,
         ablated - original,
@@ -219,6 +262,11 @@ def check_ablation_effect(function: Answer) -> None:
             TOO_EARLY: early - original,
             "That is the ablated logit difference: subtract the original's.": ablated,
             "Nothing changed: does the hook return the edited latents?": torch.zeros(3),
+            "The first prompt's answers were used for all: each prompt has its own two.": shared,
+            "That is the mean: give each prompt's effect.": (ablated - original).mean(),
         },
-        otherwise="The values differ. Each prompt has its own two answers, and every position is edited.",
+        otherwise="The values differ. Zero the latent at every position, the first included, and "
+        "read the logits at the last.",
     )
+    one = call_for_tensor(function, model, sae, tokens[:1], answers[:1], latent)
+    require(one.shape == (1,), SQUEEZED, expected=(1,), actual=tuple(one.shape))

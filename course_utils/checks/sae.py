@@ -1,5 +1,7 @@
 """Checks for notebook 03: the equations of an SAE, and the measures of its quality."""
 
+from typing import Any
+
 import torch
 
 from course_utils.checks import Answer
@@ -18,6 +20,20 @@ W_ENC = torch.tensor([[1.0, -3, 0, 2], [0, -2, 2, -1]])
 B_ENC = torch.tensor([1.0, 1, -1, 0.5])
 B_DEC = torch.tensor([1.0, -1])
 GIVEN = {"x": X, "W_enc": W_ENC, "b_enc": B_ENC, "b_dec": B_DEC}
+
+
+def require_inputs_device(function: Answer, *args: Any) -> None:
+    """Fail if `function` would mix CPU tensors with inputs on a GPU. The meta device plays the GPU.
+
+    Meta tensors hold no values, so an answer that reads values stops early and is let through.
+    """
+    message = "This would fail on a GPU: make each new tensor on the same device as the inputs."
+    try:
+        result = function(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
+    except Exception as error:
+        require("expected device" not in str(error), message)
+    else:
+        require(result.is_meta, message)
 
 
 def check_toy_forward(function: Answer) -> None:
@@ -97,18 +113,28 @@ def check_decode(function: Answer) -> None:
 
 
 def check_topk_encode(function: Answer) -> None:
+    # With all four above zero, [12, 4, 13, 10.5], ranking by magnitude cannot be the fault.
+    expect(
+        call_for_tensor(function, X, W_ENC, B_ENC + 10, B_DEC, 2),
+        [[12, 0, 13, 0]],
+        given=GIVEN | {"b_enc": B_ENC + 10, "k": 2},
+        mistakes={
+            "Only k - 1 values are left: the k-th largest is kept too.": [[0, 0, 13, 0]],
+            "The k values must stay in their own places, with zeros between.": [[13, 12]],
+            "b_dec was not subtracted from the input.": [[13, 0, 0, 13.5]],
+            "Everything is zero: scatter returns a new tensor, so keep its result.": [[0, 0, 0, 0]],
+            "Nothing was dropped: all but the k largest become zero.": [[12, 4, 13, 10.5]],
+        },
+    )
     by_size = "A large negative value took a place: rank by value, not by magnitude."
     expect(
         call_for_tensor(function, X, W_ENC, B_ENC, B_DEC, 2),
         [[2, 0, 3, 0]],
         given=GIVEN | {"k": 2},
         mistakes={
-            by_size: [[0, -6, 3, 0]],
-            "Only one value is left: rank by value, not by magnitude, and keep all k.": [
-                [0, 0, 3, 0]
-            ],
-            "The k values must stay in their own places, with zeros between.": [[3, 2]],
-            "b_dec was not subtracted from the input.": [[3, 0, 0, 3.5]],
+            by_size: [[0, 0, 3, 0]],
+            f"{by_size} The ReLU is missing too.": [[0, -6, 3, 0]],
+            f"{by_size} It lost its sign too.": [[0, 6, 3, 0]],
         },
     )
     expect(
@@ -125,6 +151,7 @@ def check_topk_encode(function: Answer) -> None:
     )
     expect(result, sae.encode(x), given={"x": x, "k": 4}, otherwise=otherwise)
     require_gradients(result, x=x)
+    require_inputs_device(function, X, W_ENC, B_ENC, B_DEC, 2)
 
 
 def check_sae_loss(function: Answer) -> None:
@@ -142,7 +169,12 @@ def check_sae_loss(function: Answer) -> None:
             "Both terms were averaged over everything: average over the batch only.": 17 / 3
             + 5 * l1 / 4,
             "The batch was summed: take its mean.": 34 + 10 * l1,
+            "The error was summed over the batch: average both terms over it.": 34 + 5 * l1,
+            "The penalty was summed over the batch: average both terms over it.": 17 + 10 * l1,
+            "That is each input's loss: return their mean.": [9 + 3 * l1, 25 + 7 * l1],
             "The error is a length: square it.": 4 + 5 * l1,
+            "The penalty is the L2 norm: the L1 norm adds up the sizes.": 17
+            + (5**0.5 + 5) / 2 * l1,
             "The penalty counts latents, which has no gradient: add up their sizes.": 17 + 2 * l1,
         },
     )
@@ -163,6 +195,8 @@ def check_variance_explained(function: Answer) -> None:
             - 4 / 1520,
             "The mean is the wrong one: each dimension has its own, over tokens.": 1 - 4 / 1370,
             "That is the share left unexplained.": 0.2,
+            "These are distances: square both the top and the bottom.": 1 - 0.2**0.5,
+            "A mean divides by n, and var by n - 1: use sums on both sides.": 1 - 0.2 * 2 / 3,
             "Each token got its own ratio: add up first, and divide once.": 1 - 0.7 / 3,
             "The error was centred too, which forgives a constant offset.": 1 - (2 / 3) / 20,
         },
@@ -188,6 +222,8 @@ def check_loss_recovered(function: Answer) -> None:
                 "That is the share lost: the original loss should give 1.": 1 - share,
                 "The scale starts at the ablated loss, not at zero.": 3 / losses["spliced"],
                 "The result was clipped: an SAE can do worse than the ablation.": 0,
+                "The sign is wrong: a loss below the ablated one is above 0, and a loss above it "
+                "is below 0.": -share,
                 "Give a fraction, not a percentage.": 100 * share,
             },
         )

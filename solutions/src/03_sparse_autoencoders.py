@@ -17,7 +17,9 @@
 # | 8 · Failure modes | see four ways in which an SAE misleads | |
 #
 # Allow about four hours; the end of section 4 is a good place for a break. After each exercise,
-# `check` tries your function on small cases and names the likely mistake.
+# `check` tries your function on small cases and names the likely mistake. The docstring is part
+# of each task. Leave your inputs unchanged (`x -= y` edits the caller's tensor), and make any new
+# tensor on their device, so that your code also runs on a GPU.
 
 # %% tags=["imports"]
 import os
@@ -74,6 +76,9 @@ OWN_TEXT = os.environ.get("COURSE_TEXT")  # a .txt or .jsonl file, or a folder, 
 # ### Exercise 1: the toy model
 #
 # **Goal:** store the features and read them back. **Time:** 5 minutes. **Difficulty:** 1 of 3.
+#
+# Return only $\hat{f}$. We will train with your answers to exercises 1 to 5, so gradients must flow
+# through them.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -138,8 +143,8 @@ assert kept[0] == 2 and kept[1] >= 4, kept
 #
 # Each coordinate of $z$ is a **latent**, and row $i$ of $W_\text{dec}$ is the direction of latent
 # $i$. Keep the two words apart: features belong to the data, and latents to the SAE. That a latent
-# stands for a feature is a hypothesis. Vectors are rows here, as they are in SAELens; papers often
-# write the same equations with columns.
+# stands for a feature is a hypothesis, and section 8 shows that the two need not pair off. Vectors
+# are rows here, as they are in SAELens; papers often write the same equations with columns.
 #
 # ### Exercise 2: the encoder
 #
@@ -198,7 +203,8 @@ check(decode)
 #
 # $$\mathcal{L} = \lVert x - \hat{x} \rVert_2^2 + \lambda\,\lVert z \rVert_1$$
 #
-# That is the loss of one input. Return its mean over the batch.
+# That is the loss of one input. Return its mean over the batch. (An SAE could dodge the penalty by
+# making $z$ tiny and $W_\text{dec}$ huge, so our training keeps each decoder row at length 1.)
 #
 # <details><summary>Hint 1</summary>
 #
@@ -241,8 +247,8 @@ check(sae_loss)
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `torch.zeros_like(...).scatter(-1, indices, values)` puts them back in their places, and lets
-# gradients through.
+# `torch.zeros_like(...).scatter(-1, indices, values)` returns a new tensor with the values back in
+# their places, and lets gradients through.
 #
 # </details>
 
@@ -304,8 +310,8 @@ assert trade["features found"][trade["squared error"].idxmin()] < 30 and not by_
 # %% [markdown]
 # With weak pressure, an SAE reconstructs almost perfectly by using many latents that mean nothing
 # in particular. Low error alone is no sign that it has found the features. On a real model you never
-# get to see the last column, and can only choose a point on a curve like this one. Such curves can
-# be compared only on the same activations.
+# get to see the last column, and can only choose a point on a curve like this one. Compare two such
+# curves only if their SAEs were trained in the same way and measured on the same activations.
 #
 # The L1 penalty has a side effect. It charges for a latent's size as well as for its presence, so
 # the SAE gains by reporting every feature as a little weaker than it is. This is **shrinkage**. With
@@ -351,8 +357,9 @@ releases
 # %% [markdown]
 # Our helper `load_gpt2_with_sae` only decides which SAE you can reach. The lines after it are how
 # you load any SAE in your own work. An SAE is valid only on the exact activations that it was
-# trained on, so the model must be processed in the way that its metadata asks. The published and bundled
-# ones want the residual stream centred.
+# trained on, so the model must be processed in the way that its metadata asks. The published and
+# bundled ones want the residual stream centred. `SAETransformerBridge` is a TransformerLens model
+# that SAEs can be attached to; older tutorials use `HookedSAETransformer` for this.
 
 # %%
 loaded = load_gpt2_with_sae(SAE_SOURCE)
@@ -432,7 +439,8 @@ assert not torch.allclose(runs["original"], runs["SAE spliced in"], atol=1e-2)
 #
 # An attached SAE brings hook points of its own, in this order: `hook_sae_input`,
 # `hook_sae_acts_pre` (before the ReLU or TopK), `hook_sae_acts_post` and `hook_sae_output`.
-# `model.get_sae_hook_name(sae, "hook_sae_input")` gives the full name of one.
+# `model.get_sae_hook_name(sae, "hook_sae_input")` gives the full name of one, which is its key in
+# the cache. Return the logits and then $z$, from a single pass.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -459,8 +467,9 @@ check(cache_latents)
 # genres, and adds web pages when the published SAE is in use. We take up to 20 passages from across
 # them, or from your own text if you set `OWN_TEXT`.
 #
-# Every passage starts with the token BOS, and short ones are padded. Neither counts as text. The
-# residual at BOS is also many times larger than at any real token, and would swamp a variance.
+# Every passage starts with the token BOS (beginning of sequence), and short ones are padded. Neither
+# counts as text, so `counted` is False on both. The residual at BOS is also many times larger than at
+# any real token, and would swamp a variance.
 
 # %%
 documents = load_texts(OWN_TEXT, web=loaded.source == "published")
@@ -484,7 +493,8 @@ print(f"{int(counted.sum()):,} tokens; z has shape {tuple(z.shape)}")
 #
 # **Goal:** find how often each latent fires. **Time:** 5 minutes. **Difficulty:** 1 of 3.
 #
-# This share is a latent's *density*. Add up all the densities and you have L0.
+# A latent's *density* is the share of the counted tokens on which it is above zero. Add up all the
+# densities and you have L0.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -639,7 +649,8 @@ plots.show(figure, f"It fires on {fired:.2%} of tokens", loaded.describe(latent)
 # **Goal:** find where the latent fires hardest. **Time:** 10 minutes. **Difficulty:** 2 of 3.
 #
 # The highest tokens overall are often neighbours in one passage, which would show you the same
-# sentence five times. So take at most one from each passage. BOS and padding are already zeroed.
+# sentence five times. So take at most one from each passage. BOS and padding are already zeroed,
+# and `k` may be larger than the number of passages.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -682,7 +693,9 @@ in_context(top_examples(activations, k=5))
 #
 # **Goal:** sample the whole range of activations. **Time:** 10 minutes. **Difficulty:** 2 of 3.
 #
-# Top examples are the extreme tail, and often tell a cleaner story than the typical firing does.
+# Top examples are the extreme tail, and often tell a cleaner story than the typical firing does. Among
+# the tokens on which the latent fires, quantile 0 is the weakest, 0.5 the median and 1 the strongest.
+# Return a place for each quantile, in the order given.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -813,8 +826,8 @@ explorer(loaded, latent, " ".join(dashboard.top[0].text.split()) if dashboard.to
 # **Goal:** find the latents that tell two groups apart. **Time:** 5 minutes. **Difficulty:** 1 of 3.
 #
 # The *most active* latents on your prompts are often ones that fire on everything. Subtracting
-# similar prompts without the feature cancels those. Each row holds one prompt's peak activations.
-# Return the latents' numbers.
+# similar prompts without the feature cancels those. A row of `present` or `absent` holds each latent's
+# peak on one prompt, with the feature or without it. Return the latents' numbers.
 #
 # <details><summary>Hint 1</summary>
 #

@@ -15,7 +15,9 @@
 #
 # Allow about two hours. You hand in a short write-up, which section 7 assembles from your
 # answers. After each exercise, `check` tries your function on small cases and names the likely
-# mistake. Notebook 03 explains SAEs from the start; this one repeats the little that it needs.
+# mistake. The docstring is part of each task. Leave your inputs unchanged, and make any new tensor on
+# their device, so that your code also runs on a GPU. Notebook 03 explains SAEs from the start; this
+# one repeats the little that it needs.
 
 # %% tags=["imports"]
 import os
@@ -52,9 +54,11 @@ from course_utils.texts import load_texts
 # choose `"bundled"` below.) That SAE was trained separately, so
 # its latents have other numbers; it has one of its own that suits the same experiment.
 #
-# Your work is saved in a *record* as you go. A record stays with the SAE and the latent that it
-# began on, so to study another, give `RECORD` a new file name. In Colab the record goes to your
-# Google Drive, so that a disconnect loses nothing; allow that when you are asked.
+# Your work is saved in a *record* as you go: where a `record` call has empty quotes, fill them in and
+# run the cell. The record also notes the model, the SAE's release, its hook point and the latent's
+# number, since a result means nothing without them. To study another SAE or latent, give `RECORD` a
+# new file name. In Colab the record goes to your Google Drive, so that a disconnect loses nothing;
+# allow that when you are asked.
 
 # %%
 SAE_SOURCE = os.environ.get("COURSE_SAE", "auto")  # "auto", "published", "bundled" or a folder
@@ -182,10 +186,9 @@ counter
 
 # %% [markdown]
 # If the counterexample changed your mind, state a better hypothesis above and run that cell again;
-# the record keeps both. With a guess of your own on file and the published SAE in use, you can
-# compare it with the automatic label,
-# and let Neuronpedia's copy of the model confirm ours. Neither is the right answer by
-# authority: the label was written from the same top examples that you saw.
+# the record keeps both. With the published SAE and a hypothesis on file, the next cell reveals
+# Neuronpedia's label. That is only another guess, made from top examples like the ones you saw. The
+# cell also runs one prompt on Neuronpedia's copy of the model and on ours, which should agree.
 
 # %%
 with if_available():
@@ -204,8 +207,8 @@ with if_available():
 #
 # Here $f$ is ReLU in the published SAE and TopK in the bundled one. To *ablate* a latent is to set
 # its entry of $z$ to zero and let the model go on from the resulting $\hat{x}$. That makes two
-# changes at once, because $\hat{x} \neq x$ even with nothing removed. So there are three runs
-# (with an SAE of your own, read its hook point for block 9):
+# changes at once, because $\hat{x} \neq x$ even with nothing removed. So there are three runs.
+# (An SAE of your own may sit at another block.)
 #
 # | Run | Block 9 receives | It differs from the run above by |
 # |---|---|---|
@@ -310,8 +313,8 @@ pd.DataFrame(
 # </details>
 # <details><summary>Hint 2</summary>
 #
-# `mask.cumsum(1)` is 1 at BOS and larger after it. Set every position that you do not want to zero,
-# then take the maximum.
+# `mask.cumsum(1)` is 1 at BOS and larger after it, even on any padding that follows, so you need the
+# mask as well. Zero the positions that you do not want, in a copy, and take the maximum.
 #
 # </details>
 
@@ -449,9 +452,10 @@ check(scale_latent)
 # ```
 #
 # This attaches the SAE and the hooks for one pass, returns the logits, and detaches everything even
-# if the pass fails. `model.get_sae_hook_name(sae)` is the name of the point where $z$ passes. With
-# `use_error_term=True`, SAELens adds the SAE's error $x - \hat{x}$ back afterwards; section 6 uses
-# that.
+# if the pass fails. `model.get_sae_hook_name(sae)` is the name of the point where $z$ passes. (The
+# model's own hook point at that place is gone while the SAE is attached.) With `use_error_term=True`,
+# SAELens adds the SAE's error $x - \hat{x}$ back afterwards. Let `keep_error` decide that; section 6
+# uses it.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -484,7 +488,7 @@ check(run_scaled)
 #
 # To see the latents as well as the logits, use
 # `logits, cache = model.run_with_cache_with_saes(tokens, attention_mask=..., saes=[...],
-# names_filter=name)`. Then `cache[name]` is $z$.
+# names_filter=name)`. With `name` as in exercise 5, `cache[name]` is $z$.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -622,7 +626,8 @@ if bundled:
 # **Difficulty:** 2 of 3.
 #
 # A latent drawn at random from the whole SAE would almost surely be silent, and its effect of zero
-# would flatter ours.
+# would flatter ours. Return the latents' numbers. On some prompts our own latent is silent too, and
+# there may be fewer than `n` candidates.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -766,9 +771,12 @@ if bundled:
 #   prompts. It does not show that nothing else carries the feature, or that the latent does nothing
 #   else.
 #
-# The right half of your dose curve was a small steering experiment, and the dashboard was something
-# like a probe. If the ablation's interval includes zero, that is a result too: the latent may
-# matter at other positions or for other tokens, or other latents may carry the same information.
+# The SAE itself only proposes directions, without labels; which claim you can make about one depends
+# on the experiment. Above a scale of 1, your dose curve was a small steering experiment, and the
+# dashboard was something like a probe.
+#
+# If the ablation's interval includes zero, that is a result too: the latent may matter at other
+# positions or for other tokens, or the SAE may have split the feature among several latents.
 # If it excludes zero, compare the effect with the whole gap between the Star Wars prompts and the
 # matched ones.
 

@@ -19,7 +19,7 @@ def scores_by_logsumexp(logits, target_ids):
 
 
 def scale_by_vector(z, hook, latent, scale):
-    return z * torch.where(torch.arange(z.shape[-1]) == latent, scale, 1.0)
+    return z * torch.where(torch.arange(z.shape[-1], device=z.device) == latent, scale, 1.0)
 
 
 def run_in_context(model, sae, tokens, mask, latent, scale, keep_error=False):
@@ -57,6 +57,11 @@ CASES = {
             Mistake("mask & (mask.cumsum(1) > 1)", "mask", "BOS was counted"),
             Mistake("mask & (", "(", "Padding was counted"),
             Mistake("mask.cumsum(1) > 1", "torch.arange(mask.shape[1]) > 0", "not at position 0"),
+            Mistake(
+                "mask.cumsum(1) > 1",
+                "torch.arange(mask.shape[1]) > mask.int().argmax(1, keepdim=True)",
+                "fail on a GPU",
+            ),
         ],
     ),
     "final_logits": Case(
@@ -64,6 +69,9 @@ CASES = {
         [
             Mistake("mask.cumsum(1).argmax(1)", "-1", "position -1 is padding"),
             Mistake("mask.cumsum(1).argmax(1)", "mask.sum(1) - 1", "padding on the left"),
+            Mistake("mask.cumsum(1)", "(mask * torch.arange(mask.shape[1]))", "fail on a GPU"),
+            Mistake("torch.arange(len(logits))", ":", "index the rows"),
+            Mistake(", last]", ", last].squeeze()", "bare squeeze"),
         ],
     ),
     "target_scores": Case(
@@ -74,6 +82,7 @@ CASES = {
             ),
             Mistake("log_softmax", "softmax", "These are probabilities"),
             Mistake(".mean(1)", ".sum(1)", "were summed"),
+            Mistake("log_softmax(1)", "log_softmax(0)", "over the batch"),
         ],
     ),
     "scale_latent": Case(
@@ -83,6 +92,11 @@ CASES = {
             Mistake("[..., latent]", "[:, latent]", "A position was scaled"),
             Mistake("[..., latent]", "[:, -1, latent]", "Only the last position"),
             Mistake("*= scale", "*= 1 - scale", "A scale of 0"),
+            Mistake(
+                "[..., latent] *= scale",
+                " = z * torch.where(torch.arange(z.shape[-1]) == latent, scale, 1.0)",
+                "fail on a GPU",
+            ),
         ],
     ),
     "run_scaled": Case(
@@ -121,6 +135,7 @@ CASES = {
                 "candidates[distances.argsort()[:n]]", "distances.argsort()[:n]", "own numbers"
             ),
             Mistake("argsort()", "argsort(descending=True)", "least similar"),
+            Mistake("argsort()[:n]", "topk(n, largest=False).indices", "topk failed"),
         ],
     ),
 }

@@ -46,6 +46,7 @@ CASES = {
             Mistake("use_error_term=True", "use_error_term=False", "use the error term"),
             Mistake("hook_sae_acts_post", "hook_sae_acts_pre", "before the ReLU"),
             Mistake("saes=[sae],", "saes=[sae], reset_saes_end=False,", "still attached"),
+            Mistake("cache[name]", "cache", "whole cache"),
         ],
     ),
     "firing_density": Case(
@@ -53,6 +54,9 @@ CASES = {
         [
             Mistake("[counted]", ".flatten(0, 1)", "not counted were included"),
             Mistake("(z > 0)", "z", "mean activation"),
+            Mistake("z > 0", "z >= 0", "exactly zero"),
+            Mistake("[counted].float().mean(0)", ".sum((0, 1)) / counted.sum()", "numerator"),
+            Mistake(".mean(0)", ".mean(0) * 100", "percentage"),
         ],
     ),
     "top_examples": Case(
@@ -60,6 +64,15 @@ CASES = {
         [
             Mistake(" if peaks[passage] > 0", "", "silent passage"),
             Mistake("peaks.argsort", "activations.sum(1).argsort", "by their totals"),
+            Mistake("descending=True", "", "highest peak leads"),
+            Mistake("activations.max", "activations[activations.any(1)].max", "renumbered"),
+            Mistake("argsort(descending=True)[:k]", "topk(k).indices", "topk failed"),
+            Mistake("positions[passage]", "positions[0]", "its own peak"),
+            Mistake(
+                "(passage, int(positions[passage]))",
+                "(int(positions[passage]), passage)",
+                "in that order",
+            ),
         ],
     ),
     "quantile_examples": Case(
@@ -73,6 +86,8 @@ CASES = {
                 "n - 1",
             ),
             Mistake("[round(", "[int(", "rounded down"),
+            Mistake("[activations[firing].argsort()]", "", "not sorted"),
+            Mistake("q in quantiles", "q in sorted(quantiles)", "in which they are given"),
         ],
     ),
     "direct_logits": Case(
@@ -81,6 +96,8 @@ CASES = {
             Mistake(" * gain", "", "gain is missing"),
             Mistake(" - direction.mean()", "", "direction was not centred"),
             Mistake(" - logits.mean()", "", "over the vocabulary"),
+            Mistake(" * gain", " / direction.std() * gain", "its own spread"),
+            Mistake(" * gain", " / direction.std(correction=0) * gain", "scalar out"),
         ],
     ),
     "contrast_latents": Case(
@@ -90,6 +107,7 @@ CASES = {
             Mistake(".indices", "", "choose `.values` or `.indices`"),
             Mistake(".topk", ".abs().topk", "keep the sign"),
             Mistake(".mean(0)", ".sum(0)", "not sums"),
+            Mistake(".topk(k).indices", ".argsort()[-k:]", "wrong order"),
         ],
     ),
     "latent_attribution": Case(
@@ -97,6 +115,8 @@ CASES = {
         [
             Mistake("z * (", "(", "silent latent"),
             Mistake("z * (", "z @ (", "That is the total"),
+            Mistake("@ readout)", "@ readout) / (z @ W_dec @ readout)", "fractions"),
+            Mistake("z * (W_dec @ readout)", "(z @ W_dec) * readout", "each dimension"),
         ],
     ),
     "ablation_effect": Case(
@@ -106,6 +126,14 @@ CASES = {
             Mistake("change[:, 0] - change[:, 1]", "change[:, 1] - change[:, 0]", "sign is wrong"),
             Mistake("hook_name(sae)", 'hook_name(sae, "hook_sae_acts_pre")', "before TopK"),
             Mistake("return z.index_fill", "z.index_fill", "Nothing changed"),
+            Mistake(".gather(1, answers)", "[:, answers[0]]", "its own two"),
+            Mistake(
+                "device), 0)",
+                "device), 0).index_copy(1, torch.tensor(0), z[:, :1])",
+                "first included",
+            ),
+            Mistake("change[:, 0] - change[:, 1]", "-change.diff().mean()", "That is the mean"),
+            Mistake("change[:, 0] - change[:, 1]", "-change.diff().squeeze()", "bare squeeze"),
         ],
     ),
 }

@@ -48,6 +48,10 @@ CASES = {
                 "not by magnitude",
             ),
             Mistake("values.relu()", "values", "apply ReLU"),
+            Mistake("topk(k,", "topk(k - 1,", "k-th largest is kept too"),
+            Mistake(".scatter(-1, indices, values.relu())", "", "keep its result"),
+            Mistake("topk(k,", "topk(before.shape[-1],", "Nothing was dropped"),
+            Mistake("zeros_like(before)", "zeros(before.shape)", "fail on a GPU"),
             Mistake("values.relu()", "values.relu().detach()", "No gradient"),
         ],
     ),
@@ -57,6 +61,10 @@ CASES = {
             Mistake(".square().sum(-1)", ".square().mean(-1)", "averaged over dimensions"),
             Mistake("z.abs()", "z.detach().abs()", "No gradient reaches z"),
             Mistake("z.abs()", "(z > 0)", "counts latents"),
+            Mistake("z.abs().sum(-1)", "z.norm(dim=-1)", "L2 norm"),
+            Mistake("z.abs().sum(-1)", "z.abs().sum()", "penalty was summed"),
+            Mistake(".square().sum(-1)", ".square().sum()", "error was summed"),
+            Mistake(".mean()", "", "each input's loss"),
             Mistake(".mean()", ".mean().item()", "No gradient"),
         ],
     ),
@@ -66,6 +74,8 @@ CASES = {
             Mistake("(x - x.mean(0))", "x", "about zero"),
             Mistake("x.mean(0)", "x.mean()", "each dimension has its own"),
             Mistake("return 1 - ", "return ", "left unexplained"),
+            Mistake(".square().sum()", ".norm()", "These are distances"),
+            Mistake("(x - x.mean(0)).square().sum()", "(x.var(0).sum() * len(x))", "n - 1"),
         ],
     ),
     "loss_recovered": Case(
@@ -73,6 +83,7 @@ CASES = {
         [
             Mistake("(ablated - spliced)", "(spliced - original)", "share lost"),
             Mistake("(ablated - spliced)", "max(0, ablated - spliced)", "clipped"),
+            Mistake("(ablated - spliced)", "(spliced - ablated)", "sign is wrong"),
         ],
     ),
 }
