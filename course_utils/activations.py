@@ -1,14 +1,19 @@
 """Read a model's activations at one hook point, running no layer beyond it."""
 
+from collections.abc import Iterator, Sequence
+
 import torch
 from jaxtyping import Float, Int
 from sae_lens import SAE
 from torch import Tensor
+from tqdm.auto import tqdm
 from transformer_lens.hook_points import HookPoint
 from transformer_lens.model_bridge import TransformerBridge
 
+from course_utils.prompts import pad_right
 
-class _Reached(Exception):
+
+class Reached(Exception):
     """Ends the forward pass at the hook, which `stop_at_layer` can only do between blocks."""
 
 
@@ -28,15 +33,41 @@ def capture(
 
     def keep(activations: Tensor, hook: HookPoint) -> None:
         found.append(activations)
-        raise _Reached
+        raise Reached
 
     try:
         model.run_with_hooks(tokens.to(model.cfg.device), fwd_hooks=[(hook_name, keep)])
-    except _Reached:
+    except Reached:
         if found[0].shape[:2] != tokens.shape or found[0].ndim < 3:
             raise ValueError(f"{hook_name!r} does not hold one vector for each token.") from None
         return found[0]
     raise ValueError(f"The forward pass of {model.cfg.model_name} never reaches {hook_name!r}.")
+
+
+def capture_ragged(
+    model: TransformerBridge, texts: Sequence[Sequence[int]], hook_name: str
+) -> Iterator[tuple[int, Float[Tensor, "pos ..."]]]:
+    """Each text's number and its activations after BOS, longest text first."""
+    batches = like_lengths([1 + len(text) for text in texts], model.cfg.device)
+    for numbers in tqdm(batches, desc="Running the model", leave=False, delay=2):
+        tokens, _ = pad_right(model, [texts[number] for number in numbers])
+        for number, x in zip(numbers, capture(model, tokens, hook_name), strict=True):
+            yield number, x[1 : 1 + len(texts[number])]
+
+
+def tokens_a_pass(device: str | torch.device) -> int:
+    """Enough to keep the hardware busy. On a CPU, more would only fall out of its cache."""
+    return 1024 if torch.device(device).type == "cpu" else 16384
+
+
+def like_lengths(lengths: Sequence[int], device: str | torch.device) -> list[list[int]]:
+    """Group the numbers of sequences into batches that need little padding, longest first."""
+    batches: list[list[int]] = []
+    for number in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
+        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > tokens_a_pass(device):
+            batches.append([])
+        batches[-1].append(number)
+    return batches
 
 
 def encode_flat(sae: SAE, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_sae"]:

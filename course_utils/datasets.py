@@ -51,6 +51,15 @@ def read_word_pairs(path: str | Path) -> pd.DataFrame:
     return table.reset_index(drop=True)
 
 
+def read_problems(path: str | Path) -> pd.DataFrame:
+    """The columns `question` and `answer`, both as text: a mathematics problem and its result."""
+    columns = {"question": ["question", "problem"], "answer": ["answer", "finalanswer"]}
+    table = read_columns(path, columns, lists=["answer"])
+    if table.empty:
+        raise ValueError(f"{path} has no problems.")
+    return table.reset_index(drop=True)
+
+
 def _as_booleans(path: str | Path, labels: pd.Series, positive: str | None) -> pd.Series:
     words = labels.map(_plain)
     classes = sorted(set(words))

@@ -18,10 +18,11 @@ def fastest_dtype(device: str) -> torch.dtype:
 
 def shortlist_dtype(device: str) -> torch.dtype:
     """The fastest format for a product that may be rough: on older x86 processors, int8."""
-    x86 = device == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     dtype = fastest_dtype(device)
-    return (
-        torch.int8
-        if x86 and dtype == torch.float32 and torch.backends.mkldnn.is_available()
-        else dtype
-    )
+    return torch.int8 if has_onednn(device) and dtype == torch.float32 else dtype
+
+
+def has_onednn(device: str) -> bool:
+    """Whether this is an x86 processor, for which PyTorch carries oneDNN's fast products."""
+    x86 = device == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return x86 and torch.backends.mkldnn.is_available()

@@ -1,14 +1,17 @@
 """A widget: type a text, pick a latent, and see the tokens light up."""
 
+from functools import lru_cache
 from html import escape
 
 import ipywidgets as widgets
+from jaxtyping import Float
+from torch import Tensor
 
 from course_utils.activations import latent_activations
-from course_utils.dashboards import highlight
+from course_utils.highlights import make_example
 from course_utils.models import Loaded
 from course_utils.playgrounds import live_view
-from course_utils.prompts import tokenize
+from course_utils.prompts import require_fit, tokenize
 
 SUGGESTED = 8
 
@@ -18,13 +21,20 @@ def explorer(loaded: Loaded, latent: int, text: str) -> widgets.VBox:
     box = widgets.Text(text, description="Text", continuous_update=False, layout={"width": "95%"})
     number = widgets.IntText(int(latent), description="Latent")
 
+    @lru_cache(maxsize=1)  # Another latent on the same text needs no new pass.
+    def read(prompt: str) -> tuple[list[str], Float[Tensor, "pos d_sae"]]:
+        tokens, _ = tokenize(loaded.model, [prompt], loaded.sae)
+        words = loaded.model.tokenizer.convert_ids_to_tokens(tokens[0, 1:].tolist())
+        return words, latent_activations(loaded.model, loaded.sae, tokens)[0, 1:]
+
     def draw() -> str:
         try:
-            shown = highlight(loaded, number.value, [box.value])._repr_html_()
+            require_fit(loaded.model, loaded.sae, number.value)
+            words, z = read(box.value)
         except ValueError as error:  # Bad input, whose message needs no type in front.
             return f"<b>{escape(str(error))}</b>"
-        tokens, _ = tokenize(loaded.model, [box.value], loaded.sae)
-        last = latent_activations(loaded.model, loaded.sae, tokens)[0, -1]
+        shown = make_example(words, z[:, number.value].tolist(), "own prompt")._repr_html_()
+        last = z[-1]
         strongest = last.topk(SUGGESTED).indices.tolist()
         others = ", ".join(f"{i} ({last[i].item():.1f})" for i in strongest if last[i] > 0)
         return (

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +49,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def spreadsheet_text(cell: object) -> str:
+    """A cell for a CSV file. A spreadsheet would run one that starts like a formula."""
+    return f"'{cell}" if re.match(r"\s*[-+=@]|[\t\r]", str(cell)) else str(cell)
 
 
 def work_path(name: str) -> Path:

@@ -16,6 +16,13 @@ class Interval(NamedTuple):
         spec = spec or ".3g"
         return f"{self.value:{spec}} (95% interval {self.low:{spec}} to {self.high:{spec}})"
 
+    def brief(self, spec: str) -> str:
+        """For a cell of a table whose caption says what the brackets are."""
+        return f"{self.value:z{spec}} ({self.low:z{spec}} to {self.high:z{spec}})"
+
+    def times(self, factor: float) -> "Interval":
+        return Interval(*(factor * number for number in self))
+
 
 def rate_interval(hits: int, total: int) -> Interval:
     """A rate with Wilson's interval, which treats the trials as independent."""

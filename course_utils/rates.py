@@ -1,8 +1,10 @@
 """Print and plot numbers together with their intervals."""
 
 from collections.abc import Mapping
+from html import escape
 
 import pandas as pd
+from IPython.display import display
 
 from course_utils.intervals import Interval
 
@@ -28,3 +30,26 @@ def error_bars(table: pd.DataFrame, value: str = "accuracy", axis: str = "y") ->
         f"error_{axis}": table["high"] - table[value],
         f"error_{axis}_minus": table[value] - table["low"],
     }
+
+
+def with_intervals(
+    table: pd.DataFrame, rows: list[str], columns: str | list[str], spec: str = ".1f"
+) -> pd.DataFrame:
+    """Spread a table of `value`, `low` and `high` out for reading, in the order of its labels."""
+    cells = [Interval(*row).brief(spec) for row in table[["value", "low", "high"]].to_numpy()]
+    labels = [*rows, *([columns] if isinstance(columns, str) else columns)]
+    ordered = {name: pd.Categorical(table[name], table[name].unique()) for name in labels}
+    return table.assign(cell=cells, **ordered).pivot(index=rows, columns=columns, values="cell")
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """Every cell as text: neither HTML nor a formula is rendered."""
+    with pd.option_context("display.max_colwidth", None):
+        html = table.rename_axis(columns=[None] * table.columns.nlevels).to_html(border=0)
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
+
+
+def show_table(table: pd.DataFrame, title: str, source: str) -> None:
+    """Show `table` under `title`, with `source` naming the weights that made it."""
+    html = f"<b>{escape(title)}</b><br><small>{escape(source)}</small>{table_html(table)}"
+    display({"text/html": html, "text/plain": f"{title} ({source})\n{table.to_string()}"}, raw=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,18 @@ def recorded(name: str, key: Mapping[str, Any], compute: Callable[[], Tensors]) 
     file = f"recorded/{name}-{digest(key)}.npz"
     for folder in (DATA, cache_dir()):
         if (folder / file).exists():
-            with np.load(folder / file) as arrays:
-                return {part: torch.from_numpy(arrays[part]) for part in arrays}
+            return load_tensors(folder / file)
     result = {part: tensor.detach().cpu() for part, tensor in compute().items()}
-    arrays = {part: tensor.numpy() for part, tensor in result.items()}
-    with replacing(cache_dir() / file) as scratch:
-        np.savez_compressed(scratch, **arrays)
+    save_tensors(cache_dir() / file, result)
     return result
+
+
+def save_tensors(file: Path, tensors: Tensors) -> None:
+    arrays: dict[str, Any] = {part: tensor.numpy() for part, tensor in tensors.items()}
+    with replacing(file) as scratch:
+        np.savez_compressed(scratch, **arrays)
+
+
+def load_tensors(file: Path) -> Tensors:
+    with np.load(file) as arrays:
+        return {part: torch.from_numpy(arrays[part]) for part in arrays}

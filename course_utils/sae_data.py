@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 from transformers import PreTrainedTokenizerBase
 
-from course_utils.activations import capture
+from course_utils.activations import capture, tokens_a_pass
 from course_utils.files import replacing
 from course_utils.texts import Document
 
@@ -106,8 +106,7 @@ def window_activations(
     )
     if file and file.exists():
         return load_file(file, device=str(model.cfg.device))["activations"]
-    tokens_a_pass = 1024 if torch.device(model.cfg.device).type == "cpu" else 16384
-    batches = tokens.split(max(1, tokens_a_pass // tokens.shape[1]))
+    batches = tokens.split(max(1, tokens_a_pass(model.cfg.device) // tokens.shape[1]))
     activations = torch.cat(
         [
             capture(model, batch, hook_name).flatten(2).bfloat16()

@@ -46,7 +46,7 @@ class RunFolder:
         )
 
     def save_progress(self, trainer: TopKTrainer, buffers_done: int) -> None:
-        state = [buffers_done, list(trainer.weights), trainer.optimizer.state_dict()]
+        state = [buffers_done, *trainer.state()]
         with replacing(self._checkpoint) as scratch, scratch.open("wb") as file:
             torch.save(state, file)
 
@@ -54,14 +54,11 @@ class RunFolder:
         """Load the checkpoint, if there is one, and return how many buffers it has seen."""
         if not self._checkpoint.exists():
             return 0
-        buffers_done, weights, optimizer = torch.load(self._checkpoint, "cpu", weights_only=True)
-        for weight, saved in zip(trainer.weights, weights, strict=True):
-            weight.copy_(saved)
-        trainer.optimizer.load_state_dict(optimizer)
+        buffers_done, *state = torch.load(self._checkpoint, "cpu", weights_only=True)
+        trainer.restore(*state)
         return buffers_done
 
     def save_sae(self, weights: Weights, half: bool) -> TopKSAE:
-        """Save in SAELens's format, and return the SAE as it will load in float32."""
         settings = self.settings
         metadata = SAEMetadata(
             model_name=settings.model,
@@ -72,20 +69,7 @@ class RunFolder:
             if settings.center
             else {},
         )
-        d_sae, d_in = weights.W_dec.shape
-        heads = "hook_z" if settings.hook.endswith("hook_z") else "none"
-        with quiet_about_model_kwargs():
-            sae = TopKSAE(
-                TopKSAEConfig(
-                    d_in, d_sae, k=settings.k, reshape_activations=heads, metadata=metadata
-                )
-            )
-        sae.load_state_dict(weights._asdict() | {"W_enc": weights.W_enc.T})
-        sae.to(torch.float16 if half else torch.float32).save_model(self.path)
-        # Only the file is float16: whoever loads it gets float32, which the models run in.
-        config = sae.float().cfg.to_dict()
-        (self.path / "cfg.json").write_text(json.dumps(config, indent=2) + "\n", "utf-8")
-        return sae.to(weights.W_dec.device)
+        return save_topk_sae(weights, settings.k, metadata, self.path, half)
 
     def finish(self, **results: Any) -> None:
         self._write(**results)
@@ -95,3 +79,19 @@ class RunFolder:
         self._record |= entries
         with replacing(self._file) as scratch:
             scratch.write_text(json.dumps(self._record, indent=2) + "\n", "utf-8")
+
+
+def save_topk_sae(
+    weights: Weights, k: int, metadata: SAEMetadata, path: Path, half: bool
+) -> TopKSAE:
+    """Save in SAELens's format, and return the SAE as it will load in float32."""
+    d_sae, d_in = weights.W_dec.shape
+    heads = "hook_z" if metadata.hook_name.endswith("hook_z") else "none"
+    with quiet_about_model_kwargs():
+        sae = TopKSAE(TopKSAEConfig(d_in, d_sae, k=k, reshape_activations=heads, metadata=metadata))
+    sae.load_state_dict(weights._asdict() | {"W_enc": weights.W_enc.T})
+    sae.to(torch.float16 if half else torch.float32).save_model(path)
+    # Only the file is float16: whoever loads it gets float32, which the models run in.
+    config = sae.float().cfg.to_dict()
+    (path / "cfg.json").write_text(json.dumps(config, indent=2) + "\n", "utf-8")
+    return sae.to(weights.W_dec.device)

@@ -6,27 +6,27 @@ from typing import Any
 PRECISIONS = ("auto", "float32", "bfloat16")
 
 
-def _setting(default: Any, meaning: str) -> Any:
+def setting(default: Any, meaning: str) -> Any:
     return field(default=default, metadata={"help": meaning})
 
 
 @dataclass(frozen=True)
 class TrainSettings:
-    model: str = _setting("gpt2", "a Hugging Face model's name or folder")
-    hook: str = _setting("blocks.9.hook_resid_pre", "the TransformerLens hook point")
-    center: bool = _setting(False, "load the model with center_writing_weights")
-    latents: int = _setting(6144, "the number of latents")
-    k: int = _setting(20, "latents kept for each token")
-    k_start: int = _setting(200, "k at the first step; it falls to k in half an epoch")
-    tokens: int = _setting(1_048_576, "the most tokens to train on in an epoch")
-    epochs: int = _setting(4, "passes over those tokens")
-    batch: int = _setting(1024, "tokens in a step")
-    learning_rate: float = _setting(1e-3, "Adam's constant learning rate")
-    context: int = _setting(128, "tokens in a window of text, counting BOS")
-    buffer: int = _setting(65_536, "tokens held in memory and shuffled together")
-    held_out: int = _setting(32_768, "the most held-out tokens to report on")
-    precision: str = _setting("auto", "float32, bfloat16, or auto: the fastest on this hardware")
-    seed: int = _setting(0, "fixes the sample of text, its order and the first weights")
+    model: str = setting("gpt2", "a Hugging Face model's name or folder")
+    hook: str = setting("blocks.9.hook_resid_pre", "the TransformerLens hook point")
+    center: bool = setting(False, "load the model with center_writing_weights")
+    latents: int = setting(6144, "the number of latents")
+    k: int = setting(20, "latents kept for each token")
+    k_start: int = setting(200, "k at the first step; it falls to k in half an epoch")
+    tokens: int = setting(1_048_576, "the most tokens to train on in an epoch")
+    epochs: int = setting(4, "passes over those tokens")
+    batch: int = setting(1024, "tokens in a step")
+    learning_rate: float = setting(1e-3, "Adam's constant learning rate")
+    context: int = setting(128, "tokens in a window of text, counting BOS")
+    buffer: int = setting(65_536, "tokens held in memory and shuffled together")
+    held_out: int = setting(32_768, "the most held-out tokens to report on")
+    precision: str = setting("auto", "float32, bfloat16, or auto: the fastest on this hardware")
+    seed: int = setting(0, "fixes the sample of text, its order and the first weights")
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -26,6 +26,15 @@ class Weights(NamedTuple):
     W_dec: Float[Tensor, "d_sae d_in"]
     b_dec: Float[Tensor, " d_in"]
 
+    def scaled(self, scale: Float[Tensor, ""]) -> "Weights":
+        """The same SAE for inputs `scale` times as large."""
+        return self._replace(b_enc=self.b_enc * scale, b_dec=self.b_dec * scale)
+
+
+def unit_scale(sample: Float[Tensor, "token d_in"]) -> Float[Tensor, ""]:
+    """What to divide inputs by. Adam's steps have a fixed size, so every layer is scaled alike."""
+    return (sample - sample.mean(0)).square().mean().sqrt()
+
 
 def initial_weights(sample: Float[Tensor, "token d_in"], d_sae: int, k: int, seed: int) -> Weights:
     """Random directions that lean towards the data, with an encoder scaled to fit `sample`."""
@@ -55,10 +64,23 @@ class TopKTrainer:
     def step(self, x: Float[Tensor, "batch d_in"], k: int) -> Float[Tensor, ""]:
         """Learn from one batch, and return its loss."""
         loss = self.backward(x, k)
+        self.update()
+        return loss
+
+    def update(self) -> None:
+        """Apply `gradients`."""
         self.optimizer.step()
         W_dec = self.weights.W_dec
         W_dec.div_(W_dec.norm(dim=1, keepdim=True))
-        return loss
+
+    def state(self) -> list[Any]:
+        """What a checkpoint holds: the arguments of `restore`."""
+        return [list(self.weights), self.optimizer.state_dict()]
+
+    def restore(self, weights: list[Tensor], optimizer: dict[str, Any]) -> None:
+        for weight, saved in zip(self.weights, weights, strict=True):
+            weight.copy_(saved)
+        self.optimizer.load_state_dict(optimizer)
 
     def backward(self, x: Float[Tensor, "batch d_in"], k: int) -> Float[Tensor, ""]:
         """Fill `gradients`. The decoder's is that of a decoder normalised to unit rows."""

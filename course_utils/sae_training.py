@@ -13,12 +13,13 @@ from tqdm.auto import tqdm
 
 from course_utils.devices import default_device, fastest_dtype, shortlist_dtype
 from course_utils.recorded import digest
+from course_utils.reference.training import k_schedule
 from course_utils.sae_bos import add_bos_latent, is_outlier
 from course_utils.sae_data import Split, split_windows, window_activations
 from course_utils.sae_evaluation import Report, evaluate
 from course_utils.sae_folder import RunFolder
 from course_utils.sae_settings import TrainSettings
-from course_utils.sae_step import TopKTrainer, Weights, initial_weights
+from course_utils.sae_step import TopKTrainer, Weights, initial_weights, unit_scale
 from course_utils.texts import file_documents, hub_documents
 
 CHECKPOINT_SECONDS = 30
@@ -76,11 +77,6 @@ def train_sae(
     return report
 
 
-def k_schedule(step: int, steps_in_epoch: int, k_start: int, k_end: int) -> int:
-    """Linear from k_start to k_end over the first half of the first epoch (Cheng et al., 4.1.3)."""
-    return round(k_start + (k_end - k_start) * min(1.0, 2 * step / steps_in_epoch))
-
-
 def _fit(
     model: SAETransformerBridge,
     data: Split,
@@ -99,8 +95,7 @@ def _fit(
     sample = load(0, max(1, 8192 // settings.context)).float()
     reserved = int(is_outlier(sample))  # One latent and the first position, or neither.
     bos, sample = sample[0, 0], sample[:, reserved:].flatten(0, 1)
-    # Adam's steps have a fixed size, so the biases learn alike only if every layer is scaled alike.
-    scale = (sample - sample.mean(0)).square().mean().sqrt()
+    scale = unit_scale(sample)
     latents = settings.latents - reserved
     k_start = min(max(settings.k_start, settings.k), latents)
     trainer = TopKTrainer(
@@ -136,6 +131,5 @@ def _fit(
                 folder.save_progress(trainer, turn + 1)
                 saved_at = time.monotonic()
 
-    W_enc, b_enc, W_dec, b_dec = trainer.weights
-    weights = Weights(W_enc, b_enc * scale, W_dec, b_dec * scale)
+    weights = trainer.weights.scaled(scale)
     return add_bos_latent(weights, bos, sample) if reserved else weights

@@ -6,7 +6,7 @@ around it.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,10 @@ from jaxtyping import Float, Int
 from sae_lens import SAE, SAETransformerBridge
 from torch import Tensor
 from torch.nn.functional import pad
-from tqdm.auto import tqdm
 
-from course_utils.activations import capture, encode_flat
+from course_utils.activations import capture_ragged, encode_flat
 from course_utils.models import Loaded
-from course_utils.prompts import pad_right, require_fit
+from course_utils.prompts import require_fit
 from course_utils.recorded import Tensors, digest, recorded
 from course_utils.texts import Document
 
@@ -95,29 +94,19 @@ def _scan(loaded: Loaded, passages: list[Passage]) -> Tensors:
     histogram = _Histogram(d_sae, device)
     top, sample = _Best(TOP, d_sae, device), _Best(SAMPLED, d_sae, device)
     lottery = torch.Generator().manual_seed(0)
-    for numbers in _similar_lengths(passages, 6 if device.type == "cpu" else 32):
-        tokens, _ = pad_right(model, [passages[number].tokens.tolist() for number in numbers])
-        for number, x in zip(
-            numbers, capture(model, tokens, sae.cfg.metadata.hook_name), strict=True
-        ):
-            z = encode_flat(sae, x[1 : 1 + len(passages[number].tokens)].flatten(1))
-            live = z.amax(0).nonzero().flatten()
-            z = z[:, live]
-            histogram.add(live, z)
-            top.add(number, live, z, scores=z)
-            # The firing tokens with the highest random tickets are a fair sample of them all.
-            tickets = 1 - torch.rand(len(z), 1, generator=lottery).to(device)
-            sample.add(number, live, z, scores=tickets * (z > 0))
+    texts = [passage.tokens.tolist() for passage in passages]
+    for number, x in capture_ragged(model, texts, sae.cfg.metadata.hook_name):
+        z = encode_flat(sae, x.flatten(1))
+        live = z.amax(0).nonzero().flatten()
+        z = z[:, live]
+        histogram.add(live, z)
+        top.add(number, live, z, scores=z)
+        # The firing tokens with the highest random tickets are a fair sample of them all.
+        tickets = 1 - torch.rand(len(z), 1, generator=lottery).to(device)
+        sample.add(number, live, z, scores=tickets * (z > 0))
     parts = ("passage", "position", "around")
     kept = {part: torch.cat([getattr(top, part), getattr(sample, part)]) for part in parts}
     return kept | {"histogram": histogram.counts, "exponent": histogram.exponent}
-
-
-def _similar_lengths(passages: list[Passage], size: int) -> Iterator[list[int]]:
-    """Batches of passage numbers that need little padding."""
-    order = sorted(range(len(passages)), key=lambda number: -len(passages[number].tokens))
-    for first in tqdm(range(0, len(order), size), desc="Scanning", delay=2):
-        yield order[first : first + size]
 
 
 class _Histogram:

@@ -8,7 +8,8 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -26,28 +27,32 @@ Row = tuple[str, list[Any]]
 _DELIMITERS = ",;\t|"
 
 
-def read_columns(path: str | Path, columns: Columns) -> pd.DataFrame:
-    """The wanted columns as text, with no cell empty. The index says where each row was."""
+def read_columns(path: str | Path, columns: Columns, lists: Sequence[str] = ()) -> pd.DataFrame:
+    """The wanted columns as text, with no cell empty. The index says where each row was.
+
+    In the columns that `lists` names, a JSON list is allowed, and is joined with commas.
+    """
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file at {path}.")
-    readers = {
+    readers: dict[str, Callable[[Path, Columns], Iterator[Row]]] = {
         **dict.fromkeys([".csv", ".tsv", ".txt"], _delimited_rows),
-        **dict.fromkeys([".json", ".jsonl", ".ndjson"], _json_rows),
+        **dict.fromkeys([".json", ".jsonl", ".ndjson"], partial(_json_rows, lists=lists)),
         ".xlsx": _sheet_rows,
     }
     if path.suffix.lower() not in readers:
         raise ValueError(f"{path} cannot be read: save it as one of {', '.join(readers)}.")
     rows = {}
     for where, values in readers[path.suffix.lower()](path, columns):
-        rows[where] = cells = [_text(value) for value in values]
+        rows[where] = cells = [as_typed(value) for value in values]
         if "" in cells:
             missing = list(columns)[cells.index("")]
             raise ValueError(f"{path}, {where}, has no {missing}. Fill it in or delete the row.")
     return pd.DataFrame(list(rows.values()), index=list(rows), columns=list(columns), dtype=str)
 
 
-def _text(value: Any) -> str:
+def as_typed(value: Any) -> str:
+    """A cell as text, in the form in which every reader returns it."""
     if isinstance(value, bool):  # A spreadsheet turns the typed word "true" into a Boolean.
         return str(value).lower()
     # These look the same on screen as their plain forms, but would be tokenised differently.
@@ -57,7 +62,7 @@ def _text(value: Any) -> str:
 
 def _find(header: Iterable[Any], columns: Columns) -> list[int] | None:
     """The place of each wanted column in `header`, if they are all there."""
-    names = [re.sub(r"[\W_]", "", _text(cell).casefold()) for cell in header]
+    names = [re.sub(r"[\W_]", "", as_typed(cell).casefold()) for cell in header]
     places = [
         next((names.index(name) for name in accepted if name in names), -1)
         for accepted in columns.values()
@@ -77,7 +82,7 @@ def _below_header(path: Path, rows: Iterable[Row], columns: Columns) -> Iterator
     header: list[str] = []
     places = None
     for where, row in rows:
-        cells = [_text(value) for value in row]
+        cells = [as_typed(value) for value in row]
         if not any(cells) or cells == header:
             continue
         if places is None:
@@ -134,7 +139,7 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row]:
     return _below_header(path, ((f"row {number}", list(row)) for number, row in rows), columns)
 
 
-def _json_rows(path: Path, columns: Columns) -> Iterator[Row]:
+def _json_rows(path: Path, columns: Columns, lists: Sequence[str]) -> Iterator[Row]:
     records = _json_values(path)
     if len(records) == 1:
         records = _records_within(records[0], columns)
@@ -144,6 +149,9 @@ def _json_rows(path: Path, columns: Columns) -> Iterator[Row]:
         if places is None:
             raise _no_header(f"{path}, {where},", columns, record)
         cells = [list(record.values())[place] for place in places]
+        for i, name in enumerate(columns):
+            if name in lists and isinstance(cells[i], list):
+                cells[i] = ", ".join(map(as_typed, cells[i]))
         if any(isinstance(cell, list | dict) for cell in cells):
             raise ValueError(f"{path}, {where}, holds a list or object where one value belongs.")
         yield where, cells

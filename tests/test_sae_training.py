@@ -15,7 +15,7 @@ from course_utils.cli import main
 from course_utils.sae_data import split_windows
 from course_utils.sae_settings import TrainSettings
 from course_utils.sae_step import TopKTrainer
-from course_utils.sae_training import k_schedule, train_sae
+from course_utils.sae_training import train_sae
 from course_utils.texts import Document
 
 
@@ -169,7 +169,3 @@ def test_capture_runs_no_later_block():
     assert not ran
     _, cache = model.run_with_cache("the cat")
     assert ran and torch.equal(x, cache["blocks.1.hook_resid_pre"])
-
-
-def test_k_falls_over_half_an_epoch():
-    assert [k_schedule(step, 100, 200, 20) for step in (0, 25, 50, 400)] == [200, 110, 20, 20]

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader
 from markdown_it import MarkdownIt
 
 from course_utils.checks import Verdict
-from course_utils.files import DATA
+from course_utils.files import DATA, spreadsheet_text
 
 
 class Graded(NamedTuple):
@@ -82,9 +82,4 @@ def _write_gradebook(graded: list[Graded], feedback: dict[str, str], path: Path)
                 len(row.verdicts),
                 row.problem,
             ]
-            table.writerow(map(_as_text, [*cells, feedback[row.student], *statuses]))
-
-
-def _as_text(cell: object) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if re.match(r"\s*[-+=@]|[\t\r]", str(cell)) else str(cell)
+            table.writerow(map(spreadsheet_text, [*cells, feedback[row.student], *statuses]))
