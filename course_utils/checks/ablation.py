@@ -9,16 +9,17 @@ from transformer_lens.hook_points import HookPoint
 from course_utils.activations import latent_activations
 from course_utils.checks import Answer
 from course_utils.checks.expecting import (
+    SQUEEZED,
     as_lists,
     call,
     call_for_tensor,
+    call_with_too_few,
     close,
     expect,
     expect_parts,
     require,
+    require_inputs_device,
 )
-from course_utils.checks.latents import SQUEEZED, call_with_too_few
-from course_utils.checks.sae import require_inputs_device
 from course_utils.checks.tiny import (
     LEFT_ATTACHED,
     TOO_EARLY,

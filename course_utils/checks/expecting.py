@@ -8,6 +8,8 @@ from torch import Tensor
 
 from course_utils.checks import Answer, CheckFailed
 
+SQUEEZED = "With one prompt the shape is wrong: a bare squeeze() drops the batch dimension too."
+
 
 def call(function: Answer, *args: Any, **kwargs: Any) -> Any:
     """Call `function`, insisting that it returns something and leaves its tensors as they were."""
@@ -38,6 +40,30 @@ def call_for_tensor(function: Answer, *args: Any, **kwargs: Any) -> Tensor:
     result = call(function, *args, **kwargs)
     require(isinstance(result, Tensor), f"Return a tensor, not a {type(result).__name__}.")
     return result
+
+
+def call_with_too_few(function: Answer, *args: Any) -> Any:
+    """As `call`, where more results are asked for than exist, which `topk` refuses."""
+    try:
+        return call(function, *args)
+    except RuntimeError as error:
+        message = f"topk failed when {args[-1]} were asked for: return fewer if there are fewer."
+        require("k out of range" not in str(error), message)
+        raise
+
+
+def require_inputs_device(function: Answer, *args: Any) -> None:
+    """Fail if `function` would mix CPU tensors with inputs on a GPU. The meta device plays the GPU.
+
+    Meta tensors hold no values, so an answer that reads values stops early and is let through.
+    """
+    message = "This would fail on a GPU: make each new tensor on the same device as the inputs."
+    try:
+        result = function(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
+    except Exception as error:
+        require("expected device" not in str(error), message)
+    else:
+        require(result.is_meta, message)
 
 
 def require_gradients(result: Tensor, **inputs: Tensor) -> None:

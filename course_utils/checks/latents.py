@@ -1,15 +1,15 @@
 """Checks for notebook 03: reading, finding and testing the latents of a real SAE."""
 
-from typing import Any
-
 import torch
 
 from course_utils.activations import latent_activations
 from course_utils.checks import Answer
 from course_utils.checks.expecting import (
+    SQUEEZED,
     as_lists,
     call,
     call_for_tensor,
+    call_with_too_few,
     expect,
     expect_parts,
     require,
@@ -23,18 +23,6 @@ from course_utils.checks.tiny import (
     tiny_gpt2,
     tiny_sae,
 )
-
-SQUEEZED = "With one prompt the shape is wrong: a bare squeeze() drops the batch dimension too."
-
-
-def call_with_too_few(function: Answer, *args: Any) -> Any:
-    """As `call`, where more results are asked for than exist, which `topk` refuses."""
-    try:
-        return call(function, *args)
-    except RuntimeError as error:
-        message = f"topk failed when {args[-1]} were asked for: return fewer if there are fewer."
-        require("k out of range" not in str(error), message)
-        raise
 
 
 def check_cache_latents(function: Answer) -> None:

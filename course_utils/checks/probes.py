@@ -265,7 +265,8 @@ def check_matched_random_vectors(function: Answer) -> None:
         expected="(900, 7)",
         actual=str(tuple(getattr(vectors, "shape", ()))),
     )
-    require(vectors.dtype == vector.dtype, "Give them the dtype of `vector`.", actual=vectors.dtype)
+    dtypes = vectors.dtype, function(vector.double(), 2, 1).dtype
+    require(dtypes == (torch.float32, torch.float64), "Give them the dtype of `vector`.")
     expect(
         vectors.norm(dim=1),
         vector.norm().expand(900),

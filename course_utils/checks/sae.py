@@ -1,7 +1,5 @@
 """Checks for notebook 03: the equations of an SAE, and the measures of its quality."""
 
-from typing import Any
-
 import torch
 
 from course_utils.checks import Answer
@@ -11,6 +9,7 @@ from course_utils.checks.expecting import (
     expect,
     require,
     require_gradients,
+    require_inputs_device,
 )
 from course_utils.checks.tiny import D_MODEL, D_SAE, tiny_sae
 
@@ -20,20 +19,6 @@ W_ENC = torch.tensor([[1.0, -3, 0, 2], [0, -2, 2, -1]])
 B_ENC = torch.tensor([1.0, 1, -1, 0.5])
 B_DEC = torch.tensor([1.0, -1])
 GIVEN = {"x": X, "W_enc": W_ENC, "b_enc": B_ENC, "b_dec": B_DEC}
-
-
-def require_inputs_device(function: Answer, *args: Any) -> None:
-    """Fail if `function` would mix CPU tensors with inputs on a GPU. The meta device plays the GPU.
-
-    Meta tensors hold no values, so an answer that reads values stops early and is let through.
-    """
-    message = "This would fail on a GPU: make each new tensor on the same device as the inputs."
-    try:
-        result = function(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
-    except Exception as error:
-        require("expected device" not in str(error), message)
-    else:
-        require(result.is_meta, message)
 
 
 def check_toy_forward(function: Answer) -> None:

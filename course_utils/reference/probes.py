@@ -145,5 +145,5 @@ def matched_random_vectors(
     Every direction is equally likely, and the same `seed` gives the same vectors.
     """
     generator = torch.Generator().manual_seed(seed)
-    noise = torch.randn(count, len(vector), generator=generator).to(vector.device)
+    noise = torch.randn(count, len(vector), generator=generator).to(vector)
     return noise / noise.norm(dim=1, keepdim=True) * vector.norm()

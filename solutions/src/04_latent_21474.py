@@ -763,13 +763,11 @@ if bundled:
 # Three experiments could each be reported as "we found the Star Wars direction". They support
 # different claims.
 #
-# - A **probe** predicts a label from activations. Success shows that the information is there to be
-#   read, and not that the model reads it.
-# - **Steering** adds a direction. Success shows that the direction *can* change the output, and not
-#   that the model uses it that way when left alone.
-# - **Ablation** removes what was there. Success shows that the output *depended* on it, on these
-#   prompts. It does not show that nothing else carries the feature, or that the latent does nothing
-#   else.
+# | Method | What it does | Success shows that | It does not show that |
+# |---|---|---|---|
+# | **Probe** | predicts a label from activations | the information can be read there | the model reads it |
+# | **Steering** | adds a direction | it *can* change the output | the model uses it so when left alone |
+# | **Ablation** | removes what was there | this output *depended* on it | it is the only route |
 #
 # The SAE itself only proposes directions, without labels; which claim you can make about one depends
 # on the experiment. Above a scale of 1, your dose curve was a small steering experiment, and the

@@ -183,11 +183,11 @@ CASES = {
                 "(torch.rand(count, len(vector), generator=generator) - 0.5)",
                 "corners",
             ),
-            Mistake(".to(vector.device)", ".double()", "dtype"),
+            Mistake(".to(vector)", ".to(vector.device)", "dtype"),
             Mistake(" * vector.norm()", "", "length 1"),
             Mistake("dim=1, keepdim=True", "", "lengths are off"),
             Mistake(", generator=generator", "", "same seed"),
-            Mistake(".to(vector.device)", "[[0] * count]", "seed only once"),
+            Mistake(".to(vector)", ".to(vector)[[0] * count]", "seed only once"),
         ],
     ),
 }
