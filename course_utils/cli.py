@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from course_utils.reasoning.profiles import PROFILES, STAGES, Profile, profile_named
 from course_utils.sae_settings import TrainSettings
 
 
@@ -62,6 +63,18 @@ def _parser() -> argparse.ArgumentParser:
             meaning += " (default: %(default)s)"
             train.add_argument(option, type=setting.type, default=setting.default, help=meaning)
     train.set_defaults(run=_train_sae)
+
+    study = commands.add_parser("replicate", help='replicate "Thinking vs. NoThinking"')
+    study.add_argument("--profile", choices=PROFILES, required=True, help="the size of the run")
+    study.add_argument("--out", type=Path, help="the run's folder: new, or one to resume")
+    study.add_argument("--dry-run", action="store_true", help="only say what the run would need")
+    study.add_argument("--until", choices=STAGES, default="report", help="stop after this stage")
+    study.add_argument("--traces", type=Path, nargs="+", default=[], help="replies to import")
+    changes = study.add_argument_group("changes to the profile")
+    for setting in fields(Profile)[1:]:
+        option, meaning = f"--{setting.name.replace('_', '-')}", setting.metadata["help"]
+        changes.add_argument(option, type=setting.type, help=meaning)
+    study.set_defaults(run=_replicate)
     return parser
 
 
@@ -114,3 +127,23 @@ def _train_sae(arguments: argparse.Namespace) -> None:
         half=arguments.half,
     )
     print(f"Saved in {arguments.out}\n{report}")
+
+
+def _replicate(arguments: argparse.Namespace) -> None:
+    given = {f.name: getattr(arguments, f.name) for f in fields(Profile)[1:]}
+    profile = profile_named(arguments.profile, **{k: v for k, v in given.items() if v is not None})
+    if arguments.dry_run:
+        from course_utils.reasoning.estimate import estimate
+
+        print(estimate(profile))
+        return
+    if not arguments.out:
+        raise ValueError("Give --out, the folder for the run.")
+
+    from course_utils.reasoning.pipeline import replicate
+    from course_utils.reasoning.run import processes
+
+    run = replicate(profile, arguments.out, arguments.until, arguments.traces)
+    report = f" Open {run.path / 'report.html'}." * (arguments.until == "report")
+    processes().print(f"The run in {run.path} has finished its {arguments.until} stage.{report}")
+    processes().destroy_process_group()

@@ -1,0 +1,1 @@
+"""The replication of "Thinking vs. NoThinking". docs/replication.md is its manual."""

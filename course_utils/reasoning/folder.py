@@ -1,0 +1,122 @@
+"""A run's folder on disk. docs/replication.md describes the format."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from course_utils.files import replacing
+from course_utils.reasoning.problems import file_digests
+from course_utils.reasoning.profiles import Profile
+
+FORMAT_VERSION = 1
+_BEGUN = ".begun"  # Tells a folder that was killed while being made from someone else's.
+LIBRARIES = ("course-utils", "torch", "transformers", "sae-lens", "peft", "math-verify", "datasets")
+
+
+class Trace(NamedTuple):
+    problem: str
+    seed: int | None  # None if it was imported.
+    finished: bool  # False if the cap cut it off.
+    text: str
+    tokens: list[int]
+
+
+class Folder:
+    """Whatever is read from here was written whole: a kill leaves at most a torn last line."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._launch = path, f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        file = path / "run.json"
+        if not file.is_file():
+            raise ValueError(f"{path} is not a run's folder: it has no run.json.")
+        self.record: dict[str, Any] = json.loads(file.read_text("utf-8"))
+        if self.record.get("format_version") != FORMAT_VERSION:
+            raise ValueError(f"{file} is in a format that this release does not know.")
+        self.profile = Profile(**self.record["settings"])
+
+    @staticmethod
+    def require_free(path: Path) -> None:
+        if path.is_file() or (any(path.glob("[!.]*")) and not (path / _BEGUN).exists()):
+            raise ValueError(f"{path} already holds something else. Choose a new folder.")
+
+    @staticmethod
+    def create(path: Path, profile: Profile, problems: pd.DataFrame, model: dict) -> None:
+        """The folder is a run once run.json is there, so that is written last."""
+        lines = map(json.dumps, problems.reset_index().to_dict("records"))
+        path.mkdir(parents=True, exist_ok=True)
+        (path / _BEGUN).touch()
+        _write(path / "problems.jsonl", "\n".join(lines))
+        record = {
+            "format_version": FORMAT_VERSION,
+            "settings": asdict(profile),
+            "model": model,
+            "files": file_digests(profile),
+            "libraries": [_versions()],
+            "done": [],
+        }
+        _write(path / "run.json", json.dumps(record, indent=2))
+        (path / _BEGUN).unlink()
+
+    def require_settings(self, profile: Profile) -> None:
+        if other := {k: v for k, v in self.profile.fixed().items() if v != getattr(profile, k)}:
+            raise ValueError(
+                f"The run in {self.path} began with {other}. Match it, or use a new folder."
+            )
+
+    def note(self) -> None:
+        """Save `record`, which lists each set of library versions that has worked on the run."""
+        if (versions := _versions()) not in self.record["libraries"]:
+            self.record["libraries"].append(versions)
+        _write(self.path / "run.json", json.dumps(self.record, indent=2))
+
+    @cached_property
+    def problems(self) -> pd.DataFrame:
+        with (self.path / "problems.jsonl").open(encoding="utf-8") as lines:
+            return pd.DataFrame(map(json.loads, lines)).set_index("id")
+
+    def add_trace(self, arm: str, trace: Trace) -> None:
+        """Each launch and process has a file of its own, so none appends to a torn line."""
+        file = self.path / "traces" / arm / f"{self._launch}.jsonl"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("a", encoding="utf-8", newline="\n") as lines:  # Drive uploads on closing.
+            lines.write(json.dumps(trace._asdict(), separators=(",", ":")) + "\n")
+
+    def read_traces(self, arm: str) -> Iterator[Trace]:
+        """One trace for each problem that has one, in the order in which they finished."""
+        seen = set()
+        for file in sorted((self.path / "traces" / arm).glob("[!.]*.jsonl")):
+            with file.open(encoding="utf-8") as lines:
+                for number, line in enumerate(lines, start=1):
+                    try:
+                        trace = Trace(**json.loads(line))
+                    except (ValueError, TypeError) as error:
+                        if not line.endswith("\n"):
+                            continue
+                        raise ValueError(
+                            f"{file}, line {number}, is damaged. Restore the file from a copy."
+                        ) from error
+                    if trace.problem not in seen:
+                        seen.add(trace.problem)
+                        yield trace
+
+    def traces(self, arm: str) -> dict[str, Trace]:
+        """An arm's traces by problem, in the problems' order."""
+        found = {trace.problem: trace for trace in self.read_traces(arm)}
+        return {problem: found[problem] for problem in self.problems.index if problem in found}
+
+
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in LIBRARIES}
+
+
+def _write(file: Path, text: str) -> None:
+    with replacing(file) as scratch:
+        scratch.write_text(text + "\n", "utf-8", newline="\n")

@@ -1,0 +1,164 @@
+"""Generate many replies at once. When one ends, the next takes its row."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from course_utils.reasoning.profiles import Profile
+from course_utils.reasoning.reasoner import Reasoner, closing_token, require_finite
+from course_utils.reasoning.sampling import sample, uniforms
+from course_utils.reasoning.slots import Past, Slots, read_prompt
+
+# Takes the newest token's activation in some rows, and whether each row is inside its thinking.
+Edit = Callable[[Float[Tensor, "row d"], Bool[Tensor, " row"]], Float[Tensor, "row d"]]
+
+
+class Job(NamedTuple):
+    prompt: list[int]
+    seed: int
+    cap: int
+    edit: Edit | None = None
+    begun: Sequence[int] = ()  # The start of the reply, if it is given. No edit touches it.
+
+
+class Reply(NamedTuple):
+    tokens: list[int]  # Without the end-of-text token.
+    finished: bool  # False if the cap cut it off.
+
+
+@dataclass
+class _Row:
+    number: int
+    job: Job
+    draws: Iterator[float]
+    block_open: bool
+    tokens: list[int]
+
+    @property
+    def position(self) -> int:
+        """Where the token that goes in next stands. The first is the prompt's last."""
+        return len(self.job.prompt) - 1 + len(self.tokens)
+
+    @property
+    def inside(self) -> bool:
+        """Whether that token was generated, and comes before "</think>"."""
+        return self.block_open and len(self.tokens) > len(self.job.begun)
+
+
+def generate(reasoner: Reasoner, jobs: Sequence[Job], profile: Profile) -> list[Reply]:
+    """The reply to each job, in order."""
+    replies = dict(generate_as_finished(reasoner, jobs, profile))
+    return [replies[number] for number in range(len(jobs))]
+
+
+@torch.no_grad()
+def generate_as_finished(
+    reasoner: Reasoner, jobs: Sequence[Job], profile: Profile, title: str = "Generating"
+) -> Iterator[tuple[int, Reply]]:
+    """Each job's number and reply, as soon as it ends."""
+    if not jobs:
+        return
+    tokenizer, model = reasoner.tokenizer, reasoner.model
+    close, end = closing_token(tokenizer), tokenizer.eos_token_id
+    opening = tokenizer.convert_tokens_to_ids("<think>")
+    longest = max(len(job.prompt) + job.cap for job in jobs)
+    if longest > model.config.max_position_embeddings:
+        raise ValueError(
+            f"A prompt and its cap come to {longest} tokens, and the model's limit is "
+            f"{model.config.max_position_embeddings}. Lower the cap."
+        )
+    # In 16 bits, rounding changes with a product's shape, and enough to change a sample. So there
+    # the batch keeps one width however few rows are busy, and the cache is read in whole blocks.
+    rough = model.dtype != torch.float32
+    width = rows_that_fit(profile, model.config, model.dtype, max(job.cap for job in jobs))
+    slots = Slots(min(width, len(jobs)), longest, stride=512 if rough else 1)
+    waiting, prompts = deque(enumerate(jobs)), _Prompts(reasoner, jobs)
+    rows: list[_Row] = []
+    with tqdm(
+        desc=title, total=len(jobs), unit=" replies", delay=1, miniters=0, smoothing=0
+    ) as bar:
+        while waiting or rows:
+            while waiting and len(rows) < width:
+                number, job = waiting.popleft()
+                given = (*job.prompt, *job.begun)
+                slots.fill(len(rows), prompts.take(given))
+                is_open = [token for token in given if token in (opening, close)][-1:] == [opening]
+                rows.append(_Row(number, job, uniforms(job.seed), is_open, list(job.begun)))
+            logits = _step(reasoner, slots, rows, width if rough else len(rows))
+            uniform = torch.tensor([next(row.draws) for row in rows], device=logits.device)
+            drawn = sample(logits, uniform, profile.temperature, profile.top_p).tolist()
+            for place, token in reversed(list(enumerate(drawn))):
+                row = rows[place]
+                row.block_open &= token != close
+                if token != end:
+                    row.tokens.append(token)
+                if token == end or len(row.tokens) >= row.job.cap:
+                    last = rows.pop()
+                    if last is not row:
+                        slots.move(len(rows), place, last.position)
+                        rows[place] = last
+                    bar.update()
+                    yield row.number, Reply(row.tokens, token == end)
+            bar.update(0)  # Keeps the clock moving through long replies.
+
+
+def cache_bytes_a_token(config: object, dtype: torch.dtype) -> int:
+    shape = vars(config)
+    d_head = shape["hidden_size"] // shape["num_attention_heads"]
+    return 2 * shape["num_hidden_layers"] * shape["num_key_value_heads"] * d_head * dtype.itemsize
+
+
+def rows_that_fit(profile: Profile, config: object, dtype: torch.dtype, cap: int) -> int:
+    """The batch, lowered until replies that all reach `cap` fit in `cache_gb`."""
+    fitting = int(profile.cache_gb * 1e9 / cache_bytes_a_token(config, dtype) / cap)
+    return max(1, min(profile.batch, fitting))
+
+
+def _step(
+    reasoner: Reasoner, slots: Slots, rows: list[_Row], width: int
+) -> Float[Tensor, "row vocab"]:
+    """Feed each row its newest token. The hook is attached for this one pass only."""
+    model = reasoner.model
+    edits: dict[Edit, list[int]] = {}
+    for place, row in enumerate(rows):
+        if row.job.edit:
+            edits.setdefault(row.job.edit, []).append(place)
+
+    def hook(module: object, inputs: object, x: Float[Tensor, "batch 1 d"]) -> None:
+        for edit, places in edits.items():
+            inside = [rows[place].inside for place in places]
+            edited = edit(x[places, 0].float(), torch.tensor(inside, device=x.device))
+            x[places, 0] = edited.to(x.dtype)
+
+    newest = [((row.tokens or row.job.prompt)[-1], row.position) for row in rows]
+    tokens, positions = torch.tensor(newest + [(0, 0)] * (width - len(rows)), device=model.device).T
+    mask = slots.open_step(positions[: len(rows)])
+    with reasoner.block.register_forward_hook(hook):
+        hidden = model.model(
+            tokens[:, None], mask, positions[:, None], use_cache=False, slots=slots
+        ).last_hidden_state
+    logits = model.lm_head(hidden[:, 0])[: len(rows)]
+    require_finite(logits.amax(1))
+    return logits
+
+
+class _Prompts:
+    """Reads each prompt once, however many jobs share it. No edit ever touches a prompt."""
+
+    def __init__(self, reasoner: Reasoner, jobs: Sequence[Job]) -> None:
+        self.model = reasoner.model
+        self.uses = Counter((*job.prompt, *job.begun) for job in jobs)
+        self.kept: dict[tuple[int, ...], Past] = {}
+
+    def take(self, prompt: tuple[int, ...]) -> Past:
+        past = self.kept.pop(prompt, None) or read_prompt(self.model, prompt[:-1])
+        self.uses[prompt] -= 1
+        if self.uses[prompt]:
+            self.kept[prompt] = past
+        return past

@@ -1,0 +1,72 @@
+"""Run the stages in order, carrying on from wherever a folder has got to."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from course_utils.reasoning.importing import import_replies
+from course_utils.reasoning.intervening import intervene_stage
+from course_utils.reasoning.observing import observe_stage
+from course_utils.reasoning.problems import gather_problems, require_same_files
+from course_utils.reasoning.profiles import STAGES, Profile
+from course_utils.reasoning.reasoner import load_reasoner, load_tokenizer
+from course_utils.reasoning.replies import generate_stage
+from course_utils.reasoning.report import write_report
+from course_utils.reasoning.run import Run, default_run_device, processes
+from course_utils.reasoning.training import train_stage
+
+WORK = {
+    "generate": generate_stage,
+    "train": train_stage,
+    "observe": observe_stage,
+    "intervene": intervene_stage,
+}
+
+
+def replicate(
+    profile: Profile, out: str | Path, until: str = "report", traces: Sequence[str | Path] = ()
+) -> Run:
+    """Make or resume the run in `out`, up to and including the stage `until`."""
+    out, state = Path(out).expanduser(), processes()
+    with state.main_process_first():
+        run = _resume(out, profile) if (out / "run.json").exists() else _begin(out, profile)
+        for file in traces if state.is_main_process else ():
+            import_replies(run, file)
+    advance(run, until)
+    return run
+
+
+def advance(run: Run, until: str) -> None:
+    """Do whichever stages are not done yet, up to and including `until`."""
+    if until not in STAGES:
+        raise ValueError(f"until must be one of {STAGES}, not {until!r}.")
+    state = processes()
+    for stage in STAGES[: STAGES.index(until) + 1]:
+        if stage in WORK and stage not in run.record["done"]:
+            if state.is_main_process:
+                run.note()
+            WORK[stage](run)
+            state.wait_for_everyone()
+            run.record["done"].append(stage)
+            if state.is_main_process:
+                run.note()
+    if until == "report" and state.is_main_process:
+        write_report(run)
+
+
+def _begin(out: Path, profile: Profile) -> Run:
+    """Nothing is written until the problems and the model have loaded."""
+    Run.require_free(out)
+    problems, tokenizer = gather_problems(profile), load_tokenizer(profile.model)
+    reasoner = load_reasoner(profile, tokenizer, default_run_device())
+    Run.create(out, profile, problems, reasoner.identity)
+    run = Run(out)
+    run.tokenizer, run.reasoner = tokenizer, reasoner
+    return run
+
+
+def _resume(out: Path, profile: Profile) -> Run:
+    run = Run(out)
+    run.require_settings(profile)
+    require_same_files(profile, run.record["files"])
+    run.profile = profile
+    return run

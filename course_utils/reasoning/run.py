@@ -1,0 +1,94 @@
+"""A run: its folder, together with the model and SAEs, which load when they are first needed."""
+
+import zlib
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from accelerate import PartialState
+from sae_lens import SAE
+from transformers import PreTrainedTokenizerBase
+
+from course_utils.reasoning.folder import Folder
+from course_utils.reasoning.generation import Edit, Job
+from course_utils.reasoning.profiles import FILLER
+from course_utils.reasoning.reasoner import Reasoner, closing_token, load_reasoner, load_tokenizer
+from course_utils.reference.traces import mode_prompt
+
+# Each mode's folder under traces/, and its name in tables.
+MODES = {"thinking": "Thinking", "nothinking": "NoThinking", "filler": "NoThinking with filler"}
+
+
+def processes() -> PartialState:
+    """This process's place under `accelerate launch`. One may wait hours for another's shard."""
+    return PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(days=7))
+
+
+def default_run_device() -> str:
+    return str(processes().device) if torch.cuda.is_available() else "cpu"
+
+
+class Run(Folder):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.device = default_run_device()
+        self._saes: dict[str, SAE] = {}
+
+    @property
+    def model_name(self) -> str:
+        model = self.profile.model
+        name = "Pocket reasoner (not R1-Distill)" if model == "pocket" else Path(model).name
+        return f"{name}, block {self.profile.layer}"
+
+    @property
+    def caption(self) -> str:
+        """Names the weights, under every figure and table."""
+        return f"{self.model_name}, the {self.profile.name} run's SAEs of {self.profile.latents:,} latents"
+
+    @cached_property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        return load_tokenizer(self.profile.model, self.record["model"]["revision"])
+
+    @property
+    def close(self) -> int:
+        return closing_token(self.tokenizer)
+
+    @cached_property
+    def reasoner(self) -> Reasoner:
+        began = self.record["model"]
+        reasoner = load_reasoner(
+            self.profile, self.tokenizer, self.device, began["revision"], began["precision"]
+        )
+        if began["weights"] != reasoner.identity["weights"]:
+            raise ValueError(f"The run in {self.path} began with other weights. Use a new folder.")
+        return reasoner
+
+    def sae(self, name: str = "thinking") -> SAE:
+        if name not in self._saes:
+            sae = SAE.load_from_disk(self.path / "saes" / name, self.device, dtype="float32")
+            self._saes[name] = sae.requires_grad_(False)
+        return self._saes[name]
+
+    def message(self, problem: str) -> str:
+        """What the user says: the question, and the profile's instruction."""
+        return f"{self.problems.at[problem, 'question']}\n{self.profile.instruction}".strip()
+
+    def prompt(self, problem: str, mode: str = "thinking") -> list[int]:
+        filler = FILLER if mode == "filler" else ""
+        return mode_prompt(self.tokenizer, self.message(problem), mode == "thinking", filler)
+
+    def job(self, problem: str, mode: str = "thinking", edit: Edit | None = None) -> Job:
+        """A problem has the same seed and cap in every mode and arm."""
+        prompt, cap = self.prompt(problem, mode), self.profile.cap
+        if self.problems.at[problem, "set"] == "Training":
+            cap = max(1, self.profile.train_length - len(prompt))
+        return Job(prompt, zlib.crc32(f"{self.profile.seed} {problem}".encode()), cap, edit)
+
+    @property
+    def scored(self) -> list[str]:
+        """The problems on which the interventions are scored."""
+        return list(self.problems.index[self.problems["scored"]])
+
+    def ids(self, *sets: str) -> list[str]:
+        return list(self.problems.index[self.problems["set"].isin(sets)])
