@@ -11,11 +11,13 @@ run: .venv/.has-lab
 	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) ./workspace
 
 test: .venv/.has-test
-	COURSE_SAE=bundled $(BIN)/pytest --nbval
+	COURSE_SAE=bundled COURSE_PROFILE=pocket $(BIN)/pytest --nbval -m "not published"
 
 # The published weights give other numbers, so only the assertions are tested, not the saved text.
+# Solutions 05 and 06 use R1-Distill only where there is a GPU, and a cell may then take an hour.
 test-published: .venv/.has-test
-	COURSE_SAE=published $(BIN)/pytest --nbval-lax tests/test_published.py solutions/0[34]*.ipynb
+	COURSE_SAE=published COURSE_PROFILE=auto CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES-0} \
+		$(BIN)/pytest --nbval-lax --nbval-cell-timeout=14400 tests/test_published*.py solutions/0[3-6]*.ipynb
 
 test-colab: .venv/.has-test
 	$(BIN)/python -m tests.colab

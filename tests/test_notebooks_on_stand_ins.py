@@ -1,4 +1,4 @@
-"""Solutions 03 and 04 on the default path: SAELens's real loader, and a loopback Neuronpedia."""
+"""Solutions 03 to 06 on the paths that need the hub, with stand-ins for what it would serve."""
 
 import os
 import subprocess
@@ -9,9 +9,12 @@ import pytest
 from huggingface_hub import constants
 
 from course_utils.files import ROOT
+from course_utils.reasoning.pipeline import replicate
+from course_utils.reasoning.run import Run
 from course_utils.records import read_record
 from course_utils.texts import load_texts
 from tests.stand_ins import neuronpedia, serving
+from tests.tiny_r1 import small_profile
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +24,17 @@ def hub_cache(bundled, published_folder):
     for model in Path(constants.HF_HUB_CACHE).glob("models--*gpt2"):
         (cache / model.name).symlink_to(model)
     return cache
+
+
+def run_solution(name, settings):
+    command = [sys.executable, "-m", "pytest", "--nbval-lax", "-xq", ROOT / "solutions" / name]
+    result = subprocess.run(
+        [*command, "-o", "addopts=--nbval-current-env"],
+        env=os.environ | settings,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout[-4000:]
 
 
 def run(name, hub_cache, folder):
@@ -35,22 +49,7 @@ def run(name, hub_cache, folder):
             "HF_HUB_CACHE": str(hub_cache),
             "HF_HUB_OFFLINE": "1",
         }
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "--nbval-lax",
-            "-xq",
-            "-o",
-            "addopts=--nbval-current-env",
-        ]
-        result = subprocess.run(
-            [*command, ROOT / "solutions" / name],
-            env=os.environ | settings,
-            capture_output=True,
-            text=True,
-        )
-    assert result.returncode == 0, result.stdout[-4000:]
+        run_solution(name, settings)
     return [request.path for request in requests]
 
 
@@ -68,3 +67,15 @@ def test_notebook_04_finishes_though_its_latent_never_fires(hub_cache, tmp_path)
     sources = {example["source"] for example in log.latest("support")["examples"]}
     assert sources == {"Neuronpedia gpt2-small/9-res-jb/21474"}
     assert "do not show" in log.write_up().markdown
+
+
+@pytest.mark.parametrize(
+    ("name", "stage"),
+    [("05_thinking_vs_nothinking", "observe"), ("06_suppressing_reasoning_latents", "intervene")],
+)
+def test_each_replication_notebook_does_its_own_stages_in_bfloat16(
+    r1_folder, tmp_path, name, stage
+):
+    replicate(small_profile(r1_folder, precision="bfloat16"), tmp_path, until="prepare")
+    run_solution(f"{name}.ipynb", {"COURSE_PROFILE": str(tmp_path)})
+    assert Run(tmp_path).record["done"][-1] == stage

@@ -167,6 +167,9 @@ def test_imported_replies_are_used_and_stay_text(r1_folder, tmp_path):
         write(row)
         with pytest.raises(ValueError, match=message):
             replicate(profile, out, traces=[file])
+    write()
+    with pytest.raises(ValueError, match="has no replies"):
+        replicate(profile, out, traces=[file])
 
 
 def test_a_dry_run_writes_nothing(tmp_path, capsys):

@@ -19,7 +19,7 @@ from course_utils.authoring.pictures import add_pictures
 from course_utils.files import replacing
 
 # Under these settings a solution gives the same answers on every machine.
-TEST_SETTINGS = {"COURSE_SAE": "bundled", "CUDA_VISIBLE_DEVICES": ""}
+TEST_SETTINGS = {"COURSE_SAE": "bundled", "COURSE_PROFILE": "pocket", "CUDA_VISIBLE_DEVICES": ""}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 QUIET = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 

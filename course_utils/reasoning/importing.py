@@ -16,6 +16,8 @@ def read_replies(path: str | Path) -> pd.DataFrame:
         path,
         {"question": ["question", "problem"], "mode": ["mode"], "response": ["response", "text"]},
     )
+    if table.empty:
+        raise ValueError(f"{path} has no replies.")
     table["mode"] = table["mode"].str.lower().str.replace(r"[\W_]", "", regex=True)
     for where, mode in table["mode"].items():
         if mode not in MODES:

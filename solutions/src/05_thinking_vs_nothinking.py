@@ -1,0 +1,614 @@
+# %% [markdown]
+# # 05 · Thinking vs. NoThinking: what do the latents show?
+#
+# A reasoning model writes to itself between `<think>` and `</think>` before it answers. Close that
+# block for it, and it answers at once. Is the model in a different state in the two modes, or is
+# thinking just more text? Cheng et al. (*Thinking vs. NoThinking*, arXiv 2608.08168) trained a
+# sparse autoencoder (SAE) on each mode of DeepSeek-R1-Distill-Qwen-7B, and reported that:
+#
+# - in Thinking, a few latents are very strong, whatever the problem's difficulty;
+# - in NoThinking, activity is spread more evenly, and shifts with difficulty;
+# - Thinking's latents favour the words of an argument, and NoThinking's favour symbols.
+#
+# You will rebuild each figure and table behind those claims, and add controls that the paper lacks.
+# By the end you will be able to:
+#
+# - turn a paper's methods section into code, and notice where it leaves you a choice;
+# - rank latents without letting the longest replies decide;
+# - tell a fact about a model from a fact about the SAE through which you look at it.
+#
+# Allow about three hours. After each exercise, `check` tries your function on small cases and names
+# the likely mistake. Notebook 03 explains SAEs from the start, and notebook 06 takes up the paper's
+# causal claims.
+
+# %% tags=["imports"]
+import math
+import os
+
+import pandas as pd
+import torch
+from IPython.display import display
+from jaxtyping import Float, Int
+from torch import Tensor
+from tqdm.auto import tqdm
+from transformers import PreTrainedTokenizerBase
+
+from course_utils import check, plots
+from course_utils.rates import show_table, with_intervals
+from course_utils.reasoning import claims, figures, observation_tables, patterns
+from course_utils.reasoning.choosing import open_run
+from course_utils.reasoning.generation import Job, generate
+from course_utils.reasoning.observing import PAPER_VIEWS, load_easy_volumes, load_views
+from course_utils.reasoning.pipeline import advance
+from course_utils.reasoning.profiles import FILLER
+from course_utils.reasoning.residual import reply_activations
+from course_utils.reference.sae import topk_encode, variance_explained
+from course_utils.word_lists import MATH_SYMBOLS, REASONING_WORDS
+
+# %% [markdown]
+# ## Which weights run
+#
+# The same code runs at three sizes, called *profiles*.
+#
+# | Profile | Model | Problems | Needs |
+# |---|---|---|---|
+# | `pocket` | a 135M imitation | arithmetic in 2, 3 or 4 steps | a CPU: the long stages are recorded |
+# | `colab` | R1-Distill-Qwen-1.5B | AMC, AIME and OlympiadBench | a free GPU, for up to an hour |
+# | `paper` | R1-Distill-Qwen-7B | the same, and all of DeepMath-103K to train on | large GPUs, for days |
+#
+# `"auto"` means `colab` with a GPU, and `pocket` without. **The pocket reasoner learned its style from
+# our templates. It lets you practise the method, and is no evidence about R1-Distill.**
+#
+# A run is saved as it goes, in Colab on your Google Drive. After a disconnect, run the notebook again
+# and it carries on. To change a setting, pass it as well: `open_run(PROFILE, precision="float32")`.
+
+# %%
+PROFILE = os.environ.get("COURSE_PROFILE", "auto")  # "auto", a profile, or a run's folder
+
+run = open_run(PROFILE)
+reasoner, tokenizer, profile = run.reasoner, run.tokenizer, run.profile
+print(run.caption)
+run.problems.groupby("set", sort=False).agg(
+    problems=("answer", "size"), example=("question", "first")
+)
+
+# %% tags=["solution"]
+from course_utils.reasoning.choosing import RECORDED
+
+recorded = run.path == RECORDED  # Guards claims about the recorded run.
+
+# %% [markdown]
+# ## 1 · One model, two modes
+#
+# The modes differ only in how the prompt ends. In R1-Distill's format:
+#
+# ```text
+# Thinking     <｜begin▁of▁sentence｜><｜User｜>…<｜Assistant｜><think>\n
+# NoThinking   <｜begin▁of▁sentence｜><｜User｜>…<｜Assistant｜><think>\n\n</think>\n\n
+# ```
+#
+# The paper leaves the block empty. Ma et al. (2025), whom it follows, put one sentence in it to say
+# that the thinking is over. We call that the *filler*, and run it as a variant.
+#
+# ### Exercise 1: the two prompts
+#
+# **Goal:** build either mode's prompt, for any tokenizer with a chat template. **Time:** 15 minutes.
+# **Difficulty:** 2 of 3.
+#
+# Two mistakes here raise no error, and quietly change every later number: a second start token, and a
+# second `<think>`. Some versions of R1-Distill's template open the block, and some do not.
+#
+# <details><summary>Hint 1</summary>
+#
+# `tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)` gives text. A
+# message is a dict with a `"role"` and a `"content"`.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# Finish the text first, then encode all of it at once with `add_special_tokens=False`.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.traces import mode_prompt
+
+# %%
+check(mode_prompt)
+
+# %%
+problem = run.ids("Easy")[0]
+prompts = {
+    "Thinking": mode_prompt(tokenizer, run.message(problem), True),
+    "NoThinking": mode_prompt(tokenizer, run.message(problem), False),
+    "With filler": mode_prompt(tokenizer, run.message(problem), False, FILLER),
+}
+for mode, prompt in prompts.items():
+    print(f"{mode:12} {tokenizer.decode(prompt)!r}\n")
+
+# %% [markdown]
+# ### Exercise 2: split a reply
+#
+# **Goal:** divide a reply into its thinking and its answer. **Time:** 5 minutes. **Difficulty:** 1 of
+# 3.
+#
+# A reply is what the model wrote after the prompt, so it has no opening `<think>`. It may have no
+# `</think>` either, if it ran into the limit on its length, which we call the *cap*.
+#
+# <details><summary>Hint</summary>
+#
+# `list.index` finds the first occurrence, and raises an error if there is none.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.traces import split_reply
+
+# %%
+check(split_reply)
+
+# %% [markdown]
+# Now sample one reply to each of your prompts, at the temperature that DeepSeek advises. To keep the
+# wait short, this cell stops at 1,000 tokens.
+
+# %%
+jobs = [Job(prompt, seed=0, cap=min(profile.cap, 1000)) for prompt in prompts.values()]
+print(f"{run.caption}\nThe right answer is {run.problems.at[problem, 'answer']}.")
+for mode, reply in zip(prompts, generate(reasoner, jobs, profile), strict=True):
+    thinking, answer = split_reply(reply.tokens, run.close, mode == "Thinking")
+    print(f"\n=== {mode}: {len(thinking)} thinking tokens, {len(answer)} answer tokens ===")
+    print(tokenizer.decode(reply.tokens))
+
+# %% tags=["solution"]
+assert list(prompts.values()) == [
+    run.prompt(problem, m) for m in ("thinking", "nothinking", "filler")
+]
+
+# %% [markdown]
+# The next cell does that for every problem. On a GPU it is the longest wait in this notebook, so read
+# ahead. Before looking inside a model, check that the behaviour you want to explain is there.
+# **Predict:** does thinking help at every difficulty?
+#
+# Here and below, brackets and error bars are 95% intervals over problems.
+
+# %%
+advance(run, "generate")
+modes = observation_tables.mode_table(run)
+show_table(with_intervals(modes, ["mode", "difficulty"], "measure"), "The modes", run.caption)
+
+# %% tags=["solution"]
+if recorded:
+    found = modes.set_index(["measure", "mode", "difficulty"]).sort_index()
+    with_it, without = (found.loc["correct (%)", mode] for mode in PAPER_VIEWS)
+    assert (with_it["low"] > without["high"]).all()
+    assert with_it["value"]["Easy"] > with_it["value"]["Medium"] > with_it["value"]["Hard"]
+    assert found.loc["boxed (%)", "value"].min() >= 95
+
+# %% [markdown]
+# If many replies were cut off, the accuracy partly measures the cap. Notice too how much the modes
+# differ in length: whatever we sum over tokens will differ for that reason alone.
+#
+# ## 2 · Train an SAE as the paper does
+#
+# The SAE reads the residual stream on generated tokens only, after the 13th of R1-Distill's 28 blocks.
+# The paper picks the middle because early blocks are busy with spelling and syntax, and late ones with
+# the next token; it tries no other. The SAE keeps the $K$ largest pre-activations of each token:
+#
+# $$z = \text{ReLU}\big(\text{TopK}((x - b_\text{dec})\,W_\text{enc} + b_\text{enc})\big) \qquad
+# \hat{x} = z\,W_\text{dec} + b_\text{dec} \qquad \text{loss} = \lVert x - \hat{x} \rVert^2$$
+#
+# The usual L1 penalty on $z$ would shrink the very activations that we are about to compare, and TopK
+# needs none. (The paper says "largest magnitude", and also allows a ReLU. We rank by value.)
+#
+# A latent learns only when it is chosen. With $K = 20$ from the start, many would never get a turn, so
+# the paper begins at 200 and lowers $K$ as it goes.
+#
+# ### Exercise 3: the K schedule
+#
+# **Goal:** give K for any step of training. **Time:** 5 minutes. **Difficulty:** 1 of 3.
+#
+# <details><summary>Hint</summary>
+#
+# Work out how far through the fall you are, as a fraction that is never more than 1.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.training import k_schedule
+
+# %%
+check(k_schedule)
+
+# %% [markdown]
+# ### Exercise 4: one step of training
+#
+# **Goal:** compute the loss, update the weights, and keep the decoder's directions at length 1.
+# **Time:** 15 minutes. **Difficulty:** 2 of 3.
+#
+# Encode with `topk_encode(x, W_enc, b_enc, b_dec, k)` from notebook 03, which is imported above. The
+# length matters for this paper: doubling a direction and halving its latent changes no
+# reconstruction, so without a fixed length "a strong latent" would mean nothing.
+#
+# <details><summary>Hint 1</summary>
+#
+# Sum the squared error over dimensions, and average over the batch. Gradients add up from one call to
+# the next unless you zero them.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The optimizer holds the tensors that are in `weights` now. Change the decoder with `/=` inside
+# `torch.no_grad()`; a new tensor under the same key would never be trained.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.training import topk_training_step
+
+# %%
+check(topk_training_step)
+
+# %% [markdown]
+# Train a small one now, on a few thousand activations from Thinking replies, with the paper's Adam
+# settings. The control is the same training with $K = 20$ throughout. **Predict:** which run leaves
+# more latents unused on replies that it has not seen?
+
+# %%
+training, room = [], 6000
+for trace in run.traces("training-thinking").values():
+    if room > 0 or len(training) < 5:
+        training.append(trace)
+        room -= len(trace.tokens)
+starts = [run.prompt(trace.problem) for trace in training]
+found = dict(reply_activations(reasoner, starts, [trace.tokens for trace in training]))
+x_train = torch.cat([x for number, x in found.items() if number % 5])
+x_test = torch.cat([x for number, x in found.items() if number % 5 == 0])
+scale = (x_train - x_train.mean(0)).std()
+x_train, x_test = x_train / scale, x_test / scale
+
+
+def train(k_start, k_end=20, d_sae=1024, batch=128, epochs=4):
+    generator = torch.Generator().manual_seed(0)
+    W = torch.nn.functional.normalize(torch.randn(d_sae, x_train.shape[1], generator=generator))
+    start = {"W_enc": W.T, "b_enc": torch.zeros(d_sae), "W_dec": W, "b_dec": x_train.mean(0)}
+    weights = {name: w.to(x_train.device).clone().requires_grad_() for name, w in start.items()}
+    optimizer = torch.optim.Adam(weights.values(), lr=1e-3, betas=(0.9, 0.999), eps=6.25e-10)
+    orders = [torch.randperm(len(x_train), generator=generator).split(batch) for _ in range(epochs)]
+    losses = []
+    for step, rows in enumerate(tqdm([rows for order in orders for rows in order], leave=False)):
+        k = k_schedule(step, len(orders[0]), k_start, k_end)
+        losses.append(topk_training_step(x_train[rows], weights, optimizer, k))
+    with torch.no_grad():
+        z = topk_encode(x_test, weights["W_enc"], weights["b_enc"], weights["b_dec"], k_end)
+        explained = variance_explained(x_test, z @ weights["W_dec"] + weights["b_dec"])
+    return losses, explained, (z == 0).all(0).float().mean().item()
+
+
+trials = {"K from 200 to 20": train(200), "K = 20 throughout": train(20)}
+figure = plots.figure("Step", "Squared error a token")
+for name, (losses, explained, unused) in trials.items():
+    figure.add_scatter(y=losses, name=name)
+    print(
+        f"{name}: explains {explained:.1%} of held-out variance; {unused:.1%} of latents never fire"
+    )
+plots.show(figure, f"Two short trainings on {len(x_train):,} tokens", run.model_name)
+
+# %% tags=["solution"]
+for losses, explained, _ in trials.values():
+    assert losses[-1] < losses[0] and (not recorded or explained > 0.5)
+
+# %% [markdown]
+# That was one seed and a few seconds, so read little into a small gap. The rest of the notebook uses
+# the run's own SAEs, trained for longer by a faster form of your step. There are four: the paper's
+# two, one for each mode; one *shared* by both modes; and the Thinking SAE again with a *second seed*.
+# A *view* is one mode's test replies seen through one SAE. No test problem was trained on.
+
+# %%
+advance(run, "observe")
+views = load_views(run)
+show_table(observation_tables.quality_table(views), "The SAEs on the test replies", run.caption)
+
+# %% [markdown]
+# Two sums put the paper's SAEs in proportion. It defends its $C = 65{,}536$ latents by a scaling law
+# $C \propto Z^\gamma$ in the number of training tokens $Z$, with $\gamma$ between 0.60 and 0.65, and
+# finds 0.60 and 0.62 for its own two. See what it takes to get those numbers, and how much a test
+# like that can reject. The second sum shows why our trainer computes activations as it needs them.
+
+# %%
+for tokens in (108e6, 65e6, 30e6):
+    print(f"{tokens / 1e6:3.0f}M tokens: ln C / ln Z = {math.log(65_536) / math.log(tokens):.2f}")
+print(f"108M activations of width 3,584, in 16 bits: {108e6 * 3584 * 2 / 1e9:.0f} GB")
+
+# %% [markdown]
+# The exponents follow only if the law's constant is taken to be 1, and a quarter of the data would have
+# passed as well. They say little about whether the width is right.
+#
+# ## 3 · The most active latents
+#
+# The paper ranks latents by **Total Activation Volume**, the sum of a latent's activations over $N$
+# tokens: $\text{TAV}_i = \sum_{n=1}^{N} z_i^{(n)}$. A latent can earn it by firing hard or by firing
+# often, so we count firings too.
+#
+# ### Exercise 5: Total Activation Volume
+#
+# **Goal:** total each latent's activations, and count its firings. **Time:** 5 minutes.
+# **Difficulty:** 1 of 3.
+#
+# <details><summary>Hint</summary>
+#
+# A latent fires where it is above zero. Both results sum over the same dimension.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.volumes import activation_volume
+
+# %%
+check(activation_volume)
+
+# %% [markdown]
+# Try it on the first Easy reply, and compare with what the run stored for that reply.
+
+# %%
+first = views["Thinking"].traces[0]
+((_, x),) = reply_activations(reasoner, [run.prompt(first.problem)], [first.tokens])
+volume, firings = activation_volume(run.sae("thinking").encode(x).cpu())
+stored, best = load_easy_volumes(run).volume[0], volume.topk(5).indices
+table = pd.DataFrame({"volume": volume[best], "stored": stored[best], "firings": firings[best]})
+table.index = pd.Index(best.tolist(), name="latent")
+show_table(table.round(1), f"The top five latents on one reply of {len(x)} tokens", run.caption)
+
+# %% tags=["solution"]
+assert (volume - stored).norm() <= (0.01 if recorded else 0.2) * stored.norm()
+
+# %% [markdown]
+# ### Exercise 6: the top 20
+#
+# **Goal:** rank the latents across the three difficulties. **Time:** 5 minutes. **Difficulty:** 1 of 3.
+#
+# Hard problems tend to get longer replies, so a plain sum would mostly rank the latents of Hard.
+#
+# <details><summary>Hint</summary>
+#
+# Turn each difficulty's volume into a mean over its own tokens, and then average the three rows.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.volumes import leading_latents
+
+# %%
+check(leading_latents)
+
+# %%
+for name in PAPER_VIEWS:
+    print(f"{name:11}", leading_latents(views[name].volume, views[name].tokens, 20).tolist())
+
+# %% tags=["solution"]
+assert all(torch.equal(leading_latents(v.volume, v.tokens, 20), v.top) for v in views.values())
+
+# %% [markdown]
+# These numbers belong to our SAEs. The paper's top latents, 4416 and 10770, belong to its own, and the
+# same number in two SAEs means nothing. What we replicate is the rule that picks them.
+#
+# ### Exercise 7: Figure 1
+#
+# **Goal:** summarise the top latents' mean activations in three numbers. **Time:** 5 minutes.
+# **Difficulty:** 1 of 3.
+#
+# Each of the 20 latents has a mean activation over all tokens. Figure 1 shows the mean, the maximum and
+# the standard deviation of those 20. The paper finds about 9, 75 and 19 in Thinking, against 11.7, 60
+# and 17.5 in NoThinking, and reads that as "sparse and intense" against "diffuse".
+#
+# <details><summary>Hint</summary>
+#
+# Look up `correction` in the documentation of `torch.std`.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.volumes import intensity_summary
+
+# %%
+check(intensity_summary)
+
+# %% [markdown]
+# Activations have another scale in every model, so compare the two modes with each other and not with
+# the paper's numbers. **Predict** which mode has the higher maximum here.
+
+# %%
+levels = observation_tables.intensity_table(views, intensity_summary)
+figure = figures.intensity_figure(levels[levels["view"].isin(PAPER_VIEWS)])
+plots.show(figure, "Figure 1: the top 20 latents' mean activations", run.caption)
+
+# %% [markdown]
+# Figures 2 and 3 follow each latent from Easy to Hard. Figure 2 divides each latent by its own maximum,
+# so an even band is a latent that difficulty leaves alone. That hides how strong it is, which Figure 3
+# puts back. In the paper, Thinking's top latent stays between 72.8 and 75.2, and its second is near 53.
+
+# %%
+means = observation_tables.mean_table(views)
+figure = figures.heatmap_figure(means)
+plots.show(figure, "Figure 2: each top latent, as a share of its maximum", run.caption, height=600)
+figure = figures.trajectory_figure(means)
+plots.show(figure, "Figure 3: each top latent's mean activation", run.caption)
+
+# %% [markdown]
+# ## 4 · Which tokens do they fire on?
+#
+# ### Exercise 8: Table 1
+#
+# **Goal:** find which latents supply the 100 strongest activations. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# In the paper, one latent supplies 82% of them in Thinking on Easy, against 37% in NoThinking. On
+# Hard it is 100% in both.
+#
+# <details><summary>Hint 1</summary>
+#
+# Flatten `z`, and take the top `n`. Which column did each flat index come from?
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The column is the index modulo the number of columns. `torch.bincount` has a `minlength`.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.volumes import feature_sources
+
+# %%
+check(feature_sources)
+
+# %% [markdown]
+# The top 100 of a million tokens are more extreme than the top 100 of ten thousand, and more likely
+# to come from a single latent. The paper's Hard set has twelve times as many problems as its Easy
+# one, which could produce its trend unaided. So we draw equally many tokens from each difficulty.
+
+# %%
+sources = observation_tables.source_table(views, feature_sources)
+table = with_intervals(sources, ["view", "rank", "latent"], "difficulty", ".0f")
+show_table(table, "Table 1: sources of the 100 strongest activations (%)", run.caption)
+
+# %% tags=["solution"]
+assert (sources.groupby(["view", "difficulty"])["value"].sum().sub(100).abs() < 0.01).all()
+
+# %% [markdown]
+# ### Exercise 9: Table 2
+#
+# **Goal:** put a token into one of six categories. **Time:** 10 minutes. **Difficulty:** 1 of 3.
+#
+# The paper names five and gives examples of each. Its columns add up to between 70% and 78%, so there
+# must be a sixth, for punctuation, line breaks and the like. `REASONING_WORDS` and `MATH_SYMBOLS` are
+# sets, and are imported above; print them to see how we filled out its examples.
+#
+# <details><summary>Hint</summary>
+#
+# `str.isdigit` and `str.isalpha` are both False for an empty string. But `all(...)` over no
+# characters is True, and a token can be nothing but a line break.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.volumes import token_category
+
+# %%
+check(token_category)
+
+# %% [markdown]
+# The paper counts the tokens on which any top-20 latent fires. On Easy it finds 6.1% reasoning words
+# in Thinking against 2.9% in NoThinking, and 15.6% symbols against 22.3%. The control is the *base
+# rate*: the same shares over all tokens, which takes no SAE. We add the tokens of the top latent
+# alone. **Predict:** how far will "top 20" be from "all"?
+
+# %%
+kinds = observation_tables.category_table(run, views, token_category)
+for name in PAPER_VIEWS:
+    table = with_intervals(kinds[kinds["view"] == name], ["category", "tokens"], "difficulty")
+    show_table(table, f"Table 2, {name}: token categories (%)", run.caption)
+
+# %% [markdown]
+# Wherever "top 20" matches "all", the table describes the text, and you could have made it by counting
+# words. Only a gap between the two says something about the latents.
+#
+# ### Exercise 10: Table 3
+#
+# **Goal:** find where a latent fires hardest, once for each reply. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# The strongest tokens overall are often neighbours in one reply, and would show one context many times.
+#
+# <details><summary>Hint</summary>
+#
+# Keep each reply's number beside its maximum and the position of that maximum, and then sort. An empty
+# tensor has no maximum.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.volumes import peak_contexts
+
+# %%
+check(peak_contexts)
+
+# %% [markdown]
+# The paper names each top latent from three contexts. Thinking's peaks in trial calculations and in
+# second thoughts, and is called a "reasoning monitor". NoThinking's peaks inside LaTeX commands, and is
+# called a "structural formatter". Give ours a name in the same way. Then look at the rest of each line:
+# is the underlined token special, or does the latent fire all along? Change `rank` to see others.
+
+# %%
+for name in PAPER_VIEWS:
+    rank = 1
+    print(f"Table 3, {name}: latent {views[name].top[rank - 1]}\n{run.caption}")
+    display(patterns.contexts(views[name], tokenizer, peak_contexts, rank))
+
+# %% [markdown]
+# ## 5 · Is it the model, or the SAE?
+#
+# **How often do the top latents fire?** The paper's top latent has a *mean* of 75 over all tokens,
+# hardly changing with difficulty. A latent that is on nearly everywhere would look just like that. It
+# would be doing the job of a bias, and its strongest examples would not tell you what it is for.
+
+# %%
+figure = figures.rate_figure(observation_tables.rate_table(views))
+plots.show(figure, "How often each top latent fires", run.caption)
+
+# %% [markdown]
+# **Would another SAE agree?** The paper's two SAEs differ in data, batch size and number of epochs,
+# so 75 against 60 could be a fact about their training. Two controls test that. Through the shared
+# SAE, only the mode differs. Under the second seed, nothing differs but chance, which gives a
+# yardstick that the error bars lack: they cover the choice of problems, and not the choice of SAE.
+#
+# **Predict:** is the gap between the modes larger than the gap between the seeds?
+
+# %%
+figure = figures.intensity_figure(levels)
+plots.show(figure, "Figure 1 again, with other SAEs and with the filler", run.caption)
+table = observation_tables.seed_table(run, views)
+show_table(table, "Does a second seed find the same top latents?", run.caption)
+
+# %% [markdown]
+# A cosine near 1 with a similar rank means that both seeds found the same direction and used it as
+# much.
+#
+# ## 6 · The claims
+#
+# It is easy to look at a figure and see what one expected. So the rule that judges each claim is
+# fixed in advance, and is the same for every run. The cell prints it.
+
+# %%
+print(claims.RULE)
+verdicts = claims.observation_claims(run, views)
+show_table(
+    claims.readable_claims(verdicts), "The paper's observations, and this run's", run.caption
+)
+
+# %% tags=["solution"]
+assert len(verdicts) == 17 and (verdicts["low"] <= verdicts["high"]).all()
+
+# %% [markdown]
+# ## What this shows, and what it does not
+#
+# - The verdicts are about the model named under the table. On the pocket reasoner, "not supported"
+#   does not refute the paper, and "supported" may only echo our templates. What a pocket run can show
+#   is that a pattern arises, or that a measure moves, with no deep cause behind it.
+# - The two modes write different text. A difference in their activations may follow from the words on
+#   the page, and need not be a different way of computing.
+# - Volume picks out latents that are large or frequent. A rare latent that steers the whole argument
+#   would never reach the top 20.
+# - Nothing here shows that the model needs any of these latents. Notebook 06 tests that.
+#
+# **Write three sentences.** Choose one claim, and give this run's figure with its interval and
+# verdict. Say what one control did to your reading of it. Say what you would have to run before
+# telling the authors that they are right or wrong.
+
+# %% [markdown] tags=["student"]
+# **Your three sentences:** double-click this cell and write them here.
+
+# %% [markdown] tags=["solution"]
+# **Notes for marking.** A good answer names the model, quotes an interval, and uses a control as a
+# yardstick: the seed gap for Figure 1, the base rate for Table 2, or the firing rate for Table 3. It
+# asks for the 7B model and several SAE seeds before judging the paper. Take marks off for any
+# statement about R1-Distill that rests on a pocket run, and for reading "undecided" as "false".
