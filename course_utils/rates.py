@@ -1,5 +1,6 @@
 """Print and plot numbers together with their intervals."""
 
+import re
 from collections.abc import Mapping
 from html import escape
 
@@ -35,10 +36,11 @@ def error_bars(table: pd.DataFrame, value: str = "accuracy", axis: str = "y") ->
 def with_intervals(
     table: pd.DataFrame, rows: list[str], columns: str | list[str], spec: str = ".1f"
 ) -> pd.DataFrame:
-    """Spread a table of `value`, `low` and `high` out for reading, in the order of its labels."""
+    """Spread a table of `value`, `low` and `high` out for reading. Names keep their order."""
     cells = [Interval(*row).brief(spec) for row in table[["value", "low", "high"]].to_numpy()]
     labels = [*rows, *([columns] if isinstance(columns, str) else columns)]
-    ordered = {name: pd.Categorical(table[name], table[name].unique()) for name in labels}
+    names = table[labels].select_dtypes(exclude="number")
+    ordered = {name: pd.Categorical(column, column.unique()) for name, column in names.items()}
     return table.assign(cell=cells, **ordered).pivot(index=rows, columns=columns, values="cell")
 
 
@@ -46,6 +48,7 @@ def table_html(table: pd.DataFrame) -> str:
     """Every cell as text: neither HTML nor a formula is rendered."""
     with pd.option_context("display.max_colwidth", None):
         html = table.rename_axis(columns=[None] * table.columns.nlevels).to_html(border=0)
+    html = re.sub(r"(?<=\d) to (?=-?\d)", "&nbsp;to&nbsp;", html)  # An interval stays on one line.
     return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
 
 

@@ -6,7 +6,7 @@ from course_utils.reasoning.profiles import Profile
 
 STRENGTHS = (0.1, 0.3, 0.5, 1.0)
 RANKS = (1, 2, 3)
-# Each control, as tables name it. All are at strength 1.
+# Each control, as tables name it. A run has them all at strength 1.
 CONTROLS = {
     "random": "a random direction",
     "matched": "a matched latent",
@@ -30,8 +30,8 @@ class Arm(NamedTuple):
 
     @property
     def label(self) -> str:
-        if self in (BASELINE, RECONSTRUCTION):
-            return "baseline (α = 0)" if self == BASELINE else "the reconstruction alone"
+        if not self.strength or self == RECONSTRUCTION:
+            return "the reconstruction alone" if self.strength else "baseline (α = 0)"
         return f"no. {self.rank}, " + CONTROLS.get(self.kind, f"α = {self.strength:g}")
 
     @property

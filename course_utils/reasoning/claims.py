@@ -151,8 +151,7 @@ def readable_claims(table: pd.DataFrame) -> pd.DataFrame:
     rows = {
         row.claim: {
             "paper": f"{row.paper:.3g}",
-            "needs": f"≥ {row.least:.3g}" * (row.least > -inf)
-            + f" ≤ {row.most:.3g}" * (row.most < inf),
+            "needs": _needs(row.least, row.most),
             "this run": Interval(row.value, row.low, row.high).brief(
                 ".2f" if "ratio" in row.claim else ".1f"
             ),
@@ -161,3 +160,9 @@ def readable_claims(table: pd.DataFrame) -> pd.DataFrame:
         for row in table.itertuples()
     }
     return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _needs(least: float, most: float) -> str:
+    if least == -inf:
+        return f"≤ {most:.3g}"
+    return f"≥ {least:.3g}" if most == inf else f"{least:.3g} to {most:.3g}"

@@ -12,7 +12,8 @@ from course_utils.reasoning.observing import PAPER_VIEWS
 from course_utils.reasoning.profiles import DIFFICULTIES
 from course_utils.reasoning.scoring import LABELS, TABLE_4
 
-_ACTIVATION = {"value": "activation a token"}
+_ACTIVATION = {"value": "activation per token"}
+_COLOURS = {"no. 1": plots.BLUE, "no. 2": plots.ORANGE, "no. 3": plots.GREEN, "none": plots.GREY}
 
 
 def intensity_figure(table: pd.DataFrame) -> go.Figure:
@@ -75,6 +76,7 @@ def dose_figure(effects: pd.DataFrame) -> go.Figure:
     figure = px.line(
         rows, x="strength", color="latent", facet_col="metric", facet_col_wrap=4, markers=True,
         facet_col_spacing=0.06, facet_row_spacing=0.18, template=plots.TEMPLATE,
+        color_discrete_map=_COLOURS,
         labels={"value": "against the baseline", "strength": "strength α"},
         **error_bars(rows, "value"),
     )  # fmt: skip
@@ -91,7 +93,7 @@ def control_figure(effects: pd.DataFrame) -> go.Figure:
     figure = px.scatter(
         rows, y="edit", color="latent", facet_col="metric", facet_col_wrap=4,
         facet_row_spacing=0.14, template=plots.TEMPLATE,
-        color_discrete_map={"none": plots.GREY}, category_orders={"latent": [f"no. {r}" for r in RANKS]},
+        color_discrete_map=_COLOURS, category_orders={"latent": list(_COLOURS)},
         labels={"value": "against the baseline"}, **error_bars(rows, "value", axis="x"),
     )  # fmt: skip
     figure.update_traces(orientation="h", error_x={"width": 0}).update_layout(scattermode="group")

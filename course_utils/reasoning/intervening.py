@@ -63,7 +63,7 @@ def edit_for(arm: Arm, sae: SAE, target: Target, seed: int = 0) -> Edit:
         z = sae.encode(x)
         edited = sae.decode(z) if arm.kind in ("reconstruction", "substitute") else x
         if arm.kind != "reconstruction":
-            edited = edited - (z[:, [target.latent]] - level) * direction
+            edited = edited - arm.strength * (z[:, [target.latent]] - level) * direction
         return torch.where(inside[:, None], edited, x)
 
     return edit

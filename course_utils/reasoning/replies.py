@@ -1,12 +1,14 @@
-"""The generate stage, and the loop that fills any arm with the traces that it lacks."""
+"""Answer a run's problems: the generate stage, any arm's missing traces, or a few as a trial."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from course_utils.reasoning.folder import Trace
-from course_utils.reasoning.generation import Job, generate_as_finished
+from course_utils.reasoning.generation import Edit, Job, Reply, generate, generate_as_finished
 from course_utils.reasoning.profiles import DIFFICULTIES
 from course_utils.reasoning.run import MODES, Run, processes
 
+Key = TypeVar("Key")
 TRAINING_ARMS = {"training-thinking": "thinking", "training-nothinking": "nothinking"}
 
 
@@ -28,6 +30,26 @@ def fill(
     jobs = [job_for(*key) for key in keys]
     replies = generate_as_finished(run.reasoner, jobs, run.profile, title)
     for number, reply in replies:
-        (arm, problem), text = keys[number], run.tokenizer.decode(reply.tokens)
-        run.add_trace(arm, Trace(problem, jobs[number].seed, reply.finished, text, reply.tokens))
+        arm, problem = keys[number]
+        run.add_trace(arm, _trace(run, problem, jobs[number], reply))
     state.wait_for_everyone()
+
+
+def try_edits(
+    run: Run, edits: Mapping[Key, Mapping[str, Edit | None]], cap: int
+) -> dict[Key, list[Trace]]:
+    """Short Thinking replies that are not saved. `edits` gives each arm an edit for each problem."""
+    keys = [(arm, problem) for arm in edits for problem in edits[arm]]
+    cap = min(cap, run.profile.cap)
+    jobs = [run.job(problem, edit=edits[arm][problem])._replace(cap=cap) for arm, problem in keys]
+    replies = generate(run.reasoner, jobs, run.profile)
+    found: dict[Key, list[Trace]] = {arm: [] for arm in edits}
+    for (arm, problem), job, reply in zip(keys, jobs, replies, strict=True):
+        found[arm].append(_trace(run, problem, job, reply))
+    return found
+
+
+def _trace(run: Run, problem: str, job: Job, reply: Reply) -> Trace:
+    return Trace(
+        problem, job.seed, reply.finished, run.tokenizer.decode(reply.tokens), reply.tokens
+    )

@@ -96,7 +96,10 @@ def specific_table(scores: Scores, paired: Callable = paired_change) -> pd.DataF
         if Arm("random", rank) in scores:
             for kind in ("random", "matched", "mean"):
                 pairs[rank, CONTROLS[kind]] = Arm(kind, rank), Arm("suppress", rank)
-            pairs[rank, "the reconstruction, within it"] = RECONSTRUCTION, Arm("substitute", rank)
+            pairs[rank, "the reconstruction (latent removed from it)"] = (
+                RECONSTRUCTION,
+                Arm("substitute", rank),
+            )
     rows = [
         (*key, metric, *found, problems)
         for key, (control, edited) in pairs.items()
@@ -124,7 +127,8 @@ def readable(
     table: pd.DataFrame, metrics: list[str], rows: Sequence[str] = ("arm",)
 ) -> pd.DataFrame:
     """A column for each of `metrics`, from an `effect_table` or a `specific_table`."""
-    return with_intervals(table, list(rows), "metric")[metrics].rename(columns=LABELS)
+    once = table.drop_duplicates([*rows, "metric"])  # The baseline is listed for each latent.
+    return with_intervals(once, list(rows), "metric")[metrics].rename(columns=LABELS)
 
 
 def reproduced(run: Run) -> int:

@@ -285,7 +285,7 @@ def train(k_start, k_end=20, d_sae=1024, batch=128, epochs=4):
 
 
 trials = {"K from 200 to 20": train(200), "K = 20 throughout": train(20)}
-figure = plots.figure("Step", "Squared error a token")
+figure = plots.figure("Step", "Squared error per token")
 for name, (losses, explained, unused) in trials.items():
     figure.add_scatter(y=losses, name=name)
     print(
@@ -354,9 +354,9 @@ first = views["Thinking"].traces[0]
 ((_, x),) = reply_activations(reasoner, [run.prompt(first.problem)], [first.tokens])
 volume, firings = activation_volume(run.sae("thinking").encode(x).cpu())
 stored, best = load_easy_volumes(run).volume[0], volume.topk(5).indices
-table = pd.DataFrame({"volume": volume[best], "stored": stored[best], "firings": firings[best]})
-table.index = pd.Index(best.tolist(), name="latent")
-show_table(table.round(1), f"The top five latents on one reply of {len(x)} tokens", run.caption)
+table = pd.DataFrame({"volume": volume.double(), "stored": stored.double(), "firings": firings})
+table = table.loc[best.tolist()].rename_axis("latent").round(1)
+show_table(table, f"The top five latents on one reply of {len(x)} tokens", run.caption)
 
 # %% tags=["solution"]
 assert (volume - stored).norm() <= (0.01 if recorded else 0.2) * stored.norm()

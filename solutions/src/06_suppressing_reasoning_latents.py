@@ -43,10 +43,10 @@ from course_utils.rates import show_table, with_intervals
 from course_utils.reasoning import claims, figures, scoring
 from course_utils.reasoning.arms import BASELINE, STRENGTHS, Arm
 from course_utils.reasoning.choosing import open_run
-from course_utils.reasoning.generation import generate
-from course_utils.reasoning.intervening import target_table
+from course_utils.reasoning.intervening import edit_for, target_table, targets
 from course_utils.reasoning.observing import load_easy_volumes
 from course_utils.reasoning.pipeline import advance
+from course_utils.reasoning.replies import try_edits
 from course_utils.reasoning.residual import replay, reply_activations
 from course_utils.reference.traces import split_reply
 from course_utils.word_lists import METACOGNITIVE, UNCERTAINTY
@@ -153,7 +153,9 @@ check(thinking_mask)
 
 # %% [markdown]
 # Here is what there is to remove: each latent on the start of one ordinary reply, wherever your mask
-# allows. What does each seem to respond to? **Predict** what the model will do without it.
+# allows. Beside each is the size of the edit: how far removing it moves these activations, on average,
+# as a share of their length. What does each latent seem to respond to? **Predict** what the model will
+# do without it.
 
 # %%
 problem = run.scored[0]
@@ -164,7 +166,9 @@ z = sae.encode(x).cpu() * inside[0, len(prompt) :, None]
 pieces = [piece or "" for piece in tokenizer.convert_ids_to_tokens(reply)]
 print(f"{run.caption}\n{run.message(problem)}")
 for number, latent in enumerate(latents, start=1):
-    display(make_example(pieces, z[:, latent].tolist(), f"no. {number}, latent {latent}"))
+    size = z[:, latent].mean() / x.norm(dim=1).mean().cpu()
+    label = f"no. {number}, latent {latent}, size {size:.1%}"
+    display(make_example(pieces, z[:, latent].tolist(), label))
 
 # %% [markdown]
 # The paper gives the new latent, $(1 - \alpha)\,z_i$, but not what goes back into the model. There
@@ -204,23 +208,14 @@ check(suppress_latent)
 # To keep the wait short, this cell stops at 200 tokens.
 
 # %%
-number = 1  # Try 2 and 3 as well.
-edits = {"no hook": None} | {
-    f"α = {strength:g}": partial(
-        suppress_latent, sae=sae, latent=latents[number - 1], strength=strength
-    )
-    for strength in (0, *STRENGTHS)
-}
-jobs = [
-    run.job(problem, edit=edit)._replace(cap=min(run.profile.cap, 200)) for edit in edits.values()
-]
-live = dict(zip(edits, generate(reasoner, jobs, run.profile), strict=True))
-print(run.caption)
-for name, sample in live.items():
-    same = name != "no hook" and sample == live["no hook"]
-    print(
-        f"\n=== {name} ===\n{'The same, token for token.' if same else tokenizer.decode(sample.tokens)}"
-    )
+number, problem = 1, run.scored[0]  # Try other latents and problems.
+hook = partial(suppress_latent, sae=sae, latent=latents[number - 1])
+edits = {f"α = {alpha:g}": {problem: partial(hook, strength=alpha)} for alpha in (0, *STRENGTHS)}
+live = try_edits(run, {"no hook": {problem: None}} | edits, cap=200)
+print(f"{run.caption}\n\n=== no hook ===\n{live['no hook'][0].text}")
+for name in edits:
+    same = live[name] == live["no hook"]
+    print(f"\n=== {name} ===\n{'The same, token for token.' if same else live[name][0].text}")
 
 # %% tags=["solution"]
 assert live["α = 0"] == live["no hook"]
@@ -431,8 +426,9 @@ assert (unchanged[["value", "low", "high"]].fillna(0) == 0).all(axis=None)
 # An interval of no width means that no problem changed, and not that none ever would. With this many
 # intervals, expect about one in twenty of those with no true effect to miss zero.
 #
-# Counts can hide what really happened, so read some replies. Find one in which the metrics move.
-# Would you describe it as the paper does, as a model trying harder?
+# Counts can hide what really happened, so read some replies. Find one that the edit changed, and see
+# where it first departs from the baseline. Would you describe it as the paper does, as a model trying
+# harder?
 
 # %%
 trace_reader(run, scores)
@@ -499,6 +495,43 @@ table = scoring.readable(compared, ["boxed", "correct", "cut_off"])
 show_table(table, "With and without a forced </think>", run.caption)
 
 # %% [markdown]
+# ### Could this experiment have seen an effect?
+#
+# Every control so far guards against a false alarm. A flat result needs the opposite, a **positive
+# control**: an edit so large that something must break. If the metrics do not move even then, the
+# fault is in the experiment.
+#
+# So go far beyond switching the latent off, to $\alpha = 30$, on about a dozen problems. Beside it goes
+# a random direction that is pushed just as hard. This cell stops at 200 tokens, so a model that thinks
+# for longer than that can show a change only in its densities and Distinct-1.
+#
+# **Predict:** will the damage look like the paper's Table 4? Will the random direction's?
+
+# %%
+number, alpha = 1, 30  # Try other latents, and find the strength at which accuracy gives way.
+some, target = run.scored[:: max(1, len(run.scored) // 12)], targets(run)[number]
+pushed, random = Arm("suppress", number, alpha), Arm("random", number, alpha)
+hook = partial(suppress_latent, sae=sae, latent=target.latent, strength=alpha)
+edits = {
+    BASELINE: dict.fromkeys(some),
+    pushed: dict.fromkeys(some, hook),
+    random: {name: edit_for(random, sae, target, seed) for seed, name in enumerate(some)},
+}
+damaged = try_edits(run, edits, cap=200)
+measured = {arm: scoring.score(run, traces, reply_metrics) for arm, traces in damaged.items()}
+extreme = scoring.effect_table(measured, paired_change).query("strength > 0")
+table = scoring.readable(extreme, scoring.TABLE_4)
+show_table(table, f"At α = {alpha}, on {len(some)} problems", run.caption)
+for arm in (pushed, random):
+    print(f"=== {arm.label} ===\n{damaged[arm][-1].text}\n")
+
+# %% tags=["solution"]
+if recorded:
+    assert (extreme.query("metric == 'correct'")["value"] < 0).all()
+
+# %% [markdown]
+# Whatever the two rows share is what a damaged model looks like, and needs no story about reasoning.
+#
 # ## 6 · The claims
 #
 # The rule that judges each claim is fixed in advance, and is the same for every run. Our three
@@ -526,7 +559,7 @@ assert len(verdicts) == 17
 # - An effect beyond the controls shows that the output depends on that direction. It does not show
 #   that the direction stands for reasoning: a model that cannot write an equals sign also stops
 #   solving problems.
-# - No effect does not show that a latent is idle. The prompt, the earlier blocks and the other
+# - No effect does not show that a latent is idle. The edit may be small, the prompt and the other
 #   latents are untouched, and later blocks can restore what one edit removed.
 #
 # **Write three sentences** about one of the three latents. Give its clearest effect on one metric, or
@@ -540,5 +573,6 @@ assert len(verdicts) == 17
 # **Notes for marking.** A good answer takes its comparison from the table of suppression against each
 # control, and not from two intervals side by side. It notices if the matched latent is smaller than
 # the real one, treats length, Distinct-1 and lost boxes as possibly one effect, and names the model.
-# Take marks off for "the reasoning latent", and for any statement about R1-Distill that rests on a
-# pocket run.
+# If it reports no effect, it says how large an effect the interval excludes, and cites the positive
+# control. Take marks off for "the reasoning latent", and for any statement about R1-Distill that rests
+# on a pocket run.
