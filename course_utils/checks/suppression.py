@@ -23,13 +23,15 @@ def check_choose_latents(function: Answer) -> None:
         wrong = {
             "The scored problems had a say: choose on the others only.": [3, 4, 1],
             "That ranks by one problem's volume: add the problems up.": [1, 0, 2],
+            "Those are the weakest latents: a sort puts the smallest first.": [3, 4, 2],
         }
         mistakes = {text: place[latents][:n] for text, latents in wrong.items()}
         mistakes["Put the best first."] = place[:3][:n].flip(0)
         mistakes["Return n latents, which need not be three."] = place[:3]
-        expect(
-            found, place[:n], given={"volume": volume, "scored": scored, "n": n}, mistakes=mistakes
-        )
+        mistakes["Those are the volumes: return the latents' numbers."] = [12, 10, 8][:n]
+        given = {"volume": volume, "scored": scored, "n": n}
+        otherwise = "Add up the rows that are not scored, and rank the latents by those totals."
+        expect(found, place[:n], given=given, mistakes=mistakes, otherwise=otherwise)
         plain = isinstance(found, list) and all(isinstance(latent, int) for latent in found)
         require(plain, "Return a list of ints: use .tolist().", actual=repr(found))
 
@@ -38,19 +40,16 @@ def check_thinking_mask(function: Answer) -> None:
     close = int(torch.randint(10, 20, ()))
     # p is a prompt's token and t a thinking one; c closes the block, and C does so in a prompt.
     cases = {
-        ("pptttcaa",): "Mark the tokens after the prompt and before the closing one.",
-        (
-            "ppttcaaa",
-            "ppppttca",
-            "ptttttca",
-        ): "Each row has its own prompt length and closing token.",
-        ("pptcaaaa", "pppttttt"): "A reply that never closes its block is thinking to its end.",
-        ("ppttcaca", "ppcaaaaa"): "Only a row's first closing token counts.",
-        ("ppCpaaaa", "pCpaacaa", "pppttcaa"): "A prompt that closes the block leaves no thinking.",
+        "pptttcaa": "Mark the tokens after the prompt and before the closing one.",
+        "ppttcaaa ppppttca ptttttca": "Each row has its own prompt length and closing token.",
+        "pptcaaaa pppttttt": "A reply that never closes its block is thinking to its end.",
+        "ppttcaca ppcaaaaa": "Only a row's first closing token counts.",
+        "ppCpaaaa pCpaacaa pppttcaa": "A prompt that closes the block leaves no thinking.",
     }
-    for rows, otherwise in cases.items():
+    for batch, otherwise in cases.items():
+        rows = batch.split()
 
-        def marked(letters: str, rows: tuple[str, ...] = rows) -> torch.Tensor:
+        def marked(letters: str, rows: list[str] = rows) -> torch.Tensor:
             return torch.tensor([[letter in letters for letter in row] for row in rows])
 
         tokens = torch.randint(10, (len(rows), 8)).masked_fill(marked("cC"), close)
@@ -68,6 +67,7 @@ def check_thinking_mask(function: Answer) -> None:
         }
         given = {"tokens": tokens, "prompt_lengths": lengths, "close": close}
         expect(found, marked("t"), given=given, mistakes=mistakes, otherwise=otherwise)
+    _require_no_default_device(function, tokens, lengths, close)
     require_inputs_device(function, tokens, lengths, close)
 
 
@@ -80,14 +80,17 @@ def check_suppress_latent(function: Answer) -> None:
     x, z, raw = pool[rows], z[rows], raw[rows, latent, None]
     inside, decoder = torch.tensor([True, False, True] * 3), sae.W_dec.clone()
     gate, active, direction = inside[:, None], z[:, [latent]], decoder[latent]
-    for strength in (0.3, 1.0, 0.0):
+    for strength in (0.3, 1.0, 0.0, 30):  # The notebook's positive control goes far beyond 1.
         weaker = z.clone()
         weaker[:, latent] *= 1 - strength
         change = sae.decode(weaker) - sae.decode(z)
+        rebuilt, bias = sae.decode(weaker) - x, strength * sae.b_dec
+        by_encoder = -strength * active * sae.W_enc[:, latent]
+        whole = "The strength can be more than 1." if strength > 1 else "The strength is not used."
         amounts = {
             "The latent was added: subtract it.": -strength * active,
             "The strength is the share removed, not the share kept.": (1 - strength) * active,
-            "The strength is not used.": active,
+            whole: active,
             "The amount must depend on the row's activation.": strength,
             "TopK was skipped: take z from sae.encode.": strength * raw,
             "That projects x: take z from sae.encode.": strength * x @ direction[:, None],
@@ -95,19 +98,34 @@ def check_suppress_latent(function: Answer) -> None:
         edits = {text: -amount * direction * gate for text, amount in amounts.items()} | {
             "Rows outside the thinking block were edited too.": change,
             "The wrong rows were edited: `inside` is True where the edit belongs.": change * ~gate,
-            "That is the reconstruction: keep x, and subtract only the latent's part.": (
-                (sae.decode(weaker) - x) * gate
-            ),
-            "That is the encoder's direction: subtract the decoder's.": (
-                -strength * active * sae.W_enc[:, latent] * gate
-            ),
+            "That is the reconstruction: keep x, and subtract the latent's part.": rebuilt * gate,
+            "Every row became its reconstruction: start from x.": sae(x) - x + change * gate,
+            "sae.decode adds b_dec: subtract the direction alone.": (change - bias) * gate,
+            "That is the encoder's direction: subtract the decoder's.": by_encoder * gate,
         }
         found = call_for_tensor(function, x, inside, sae, latent, strength)
         require(torch.equal(sae.W_dec, decoder), "It changed the SAE's decoder: work on a copy.")
         given = {"x": x, "inside": inside, "latent": latent, "strength": strength}
         mistakes = {text: x + edit for text, edit in edits.items()}
-        expect(found, x + change * gate, given=given, mistakes=mistakes)
+        otherwise = "A row inside should lose strength × its activation × the decoder direction."
+        expect(found, x + change * gate, given=given, mistakes=mistakes, otherwise=otherwise)
         untouched = ~inside if strength else torch.ones_like(inside)
         exact = torch.equal(found[untouched], x[untouched])
         require(exact, "Where nothing is removed, x must come back exactly, with no rounding.")
+    _require_no_default_device(function, x, inside, sae, latent, 1.0)
     require_inputs_device(function, x, inside, sae.to("meta"), latent, 1.0)
+
+
+def _require_no_default_device(function: Answer, *args: object) -> None:
+    """Fail if the result is made on the default device, wherever the inputs are.
+
+    A loop over rows reads values, so it cannot run on the meta inputs of `require_inputs_device`.
+    Here the inputs keep their values, and it is the default device that moves.
+    """
+    try:
+        with torch.device("meta"):
+            result = function(*args)
+    except Exception:  # Copying a new tensor to the inputs' device is right, and fails from meta.
+        return
+    message = "This would fail on a GPU: make the result on the same device as the inputs."
+    require(not result.is_meta, message)

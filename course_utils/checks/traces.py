@@ -2,7 +2,7 @@
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast
+from transformers import BatchEncoding, PreTrainedTokenizerFast
 
 from course_utils.checks import Answer
 from course_utils.checks.expecting import as_lists, call, expect_parts, require
@@ -47,20 +47,31 @@ def check_mode_prompt(function: Answer) -> None:
     for kind, template in templates.items():
         tokenizer, role = tiny_r1_tokenizer(template), "Model" if "role" in kind else "Assistant"
         for (thinking, filler), ending in (endings | {(True, "Done."): ""}).items():
-            ids = call(function, tokenizer, question, thinking, filler)
+            try:
+                ids = call(function, tokenizer, question, thinking, filler)
+            except AttributeError as error:
+                as_text = isinstance(error.obj, BatchEncoding) and hasattr(str, error.name or "")
+                require(not as_text, "The template gave tokens, its default: ask it for text.")
+                raise
             is_ids = isinstance(ids, list) and all(isinstance(token, int) for token in ids)
             require(is_ids, "Return a flat list of token ids.", actual=repr(ids))
             text = tokenizer.decode(ids)
             wanted = f"{BOS}<｜User｜>{question}<｜{role}｜><think>\n{ending}"
             no_turn = role not in text and "｜><think>" not in text
             goes_on = thinking and len(text) > len(wanted)
+            left_open = not thinking and "</think>" not in text
             faults = {
+                r"A line break came out as a backslash and an n: write \n with one backslash.": (
+                    r"\n" in text
+                ),
                 "There are two start tokens: the template wrote one already.": text.count(BOS) > 1,
                 "The block is opened twice: this template opens it.": text.count("<think>") > 1,
                 "The model's turn never begins: ask for the generation prompt.": no_turn,
                 "The block is never opened: not every template opens it.": "<think>" not in text,
                 "The role markers must come from the tokenizer's template.": role not in text,
+                "The question must be the user's message.": f"<｜User｜>{question}" not in text,
                 "In Thinking mode the prompt ends at the opening.": goes_on,
+                "NoThinking must close the block, with a filler or without.": left_open,
                 "The filler is missing.": not thinking and filler not in text,
                 "The text differs: compare the line breaks.": text != wanted,
                 "The text is right, but its tokens differ: encode it whole, not in pieces.": (
@@ -82,7 +93,7 @@ def check_split_reply(function: Answer) -> None:
     cases = [
         ([*a, close, *b], True, a, b, "The closing token belongs to neither part."),
         (a, True, a, [], "A reply that never closes its block is all thinking."),
-        ([*a, close, *b, close], True, a, [*b, close], "Divide at the first closing token."),
+        ([*a, close, *b, close], True, a, [*b, close], "Only the first closing token is special."),
         ([close, *b], True, [], b, "The block can close at position 0."),
         (b, False, [], b, "In NoThinking mode the whole reply is answer."),
         ([*a, close], False, [], [*a, close], "In NoThinking mode nothing divides the reply."),
@@ -90,14 +101,15 @@ def check_split_reply(function: Answer) -> None:
     ]
     for reply, thinking, first, second, message in cases:
         copy = list(reply)
-        parts = as_lists(expect_parts(call(function, copy, close, thinking), "thinking", "answer"))
         given = {"reply": reply, "close": close, "thinking": thinking}
+        try:
+            result = call(function, copy, close, thinking)
+        except ValueError:
+            unclosed = "It raised a ValueError: a reply need not hold the closing token."
+            require(close in reply, unclosed, given=given)
+            raise
+        parts = as_lists(expect_parts(result, "thinking", "answer"))
         require(copy == reply, "It changed the list that it was given.", given=given)
-        message = "Return the thinking first." if parts == [b, a] else message
-        require(
-            parts == [first, second],
-            message,
-            given=given,
-            expected=(first, second),
-            actual=tuple(parts),
-        )
+        found, wanted = tuple(parts), (first, second)
+        message = "Return the thinking first." if found == (b, a) else message
+        require(found == wanted, message, given=given, expected=wanted, actual=found)

@@ -12,24 +12,36 @@ from course_utils.checks.tiny import D_MODEL, tiny_sae
 
 def check_k_schedule(function: Answer) -> None:
     drop = int(torch.randint(2, 9, ()))
+    at_first = {
+        "Steps count from 0, where K is k_start.": 196,
+        "K begins at k_end: is the line reversed, or held at the wrong end?": 20,
+    }
+    midway = {
+        "K falls over half an epoch, not a whole one.": 155,
+        "K falls over two epochs: the fraction was halved where it should be doubled.": 178,
+    }
+    odd = {
+        "Half of 5 steps is 2.5: do not round that.": 20,
+        "Use k_start and k_end, which need not be 200 and 20.": 128,
+    }
     cases = [
-        ((0, 100, 200, 20), 200, {"Steps count from 0, where K is k_start.": 196}),
-        ((25, 100, 200, 20), 110, {"K falls over half an epoch, not a whole one.": 155}),
+        ((0, 100, 200, 20), 200, at_first),
+        ((25, 100, 200, 20), 110, midway),
         ((50, 100, 200, 20), 20, {}),
         ((70, 100, 200, 20), 20, {"K kept falling: it stops at k_end.": -52}),
         ((110, 100, 200, 20), 20, {"The schedule began again: it runs only once.": 164}),
         ((2, 100, 200, 20), 193, {"192.8 was rounded down: take the nearest whole number.": 192}),
         ((3, 100, 200, 20), 189, {"189.2 was rounded up: take the nearest whole number.": 190}),
-        ((1, 5, 30, 10), 22, {"Half of 5 steps is 2.5: do not round that.": 20}),
+        ((1, 5, 30, 10), 22, odd),
         ((3, 14, 5 + 7 * drop, 5), 5 + 4 * drop, {}),
     ]
     for arguments, k, mistakes in cases:
         given = dict(zip(("step", "steps_in_epoch", "k_start", "k_end"), arguments, strict=True))
         found = call(function, **given)
-        require(
-            isinstance(found, Integral), "Return an int: topk takes no other.", actual=repr(found)
-        )
-        expect(found, k, given=given, mistakes=mistakes)
+        message = "Return an int: topk takes no other."
+        require(isinstance(found, Integral), message, actual=repr(found))
+        otherwise = "K should lie on a line from k_start at step 0 to k_end at half an epoch."
+        expect(found, k, given=given, mistakes=mistakes, otherwise=otherwise)
 
 
 def check_topk_training_step(function: Answer) -> None:
@@ -45,6 +57,7 @@ def check_topk_training_step(function: Answer) -> None:
         loss = torch.dist(sae(x), x) ** 2 / len(x)
         error = (sae(x) - x).detach()
         unbiased = torch.dist(error, before["b_dec"]) ** 2 / len(x)
+        centred_twice = torch.dist(sae(x - sae.b_dec), x).detach() ** 2 / len(x)
         gradients = torch.autograd.grad(loss, list(theirs.values()))
         for weight, gradient in zip(theirs.values(), gradients, strict=True):
             weight.data -= rate * gradient
@@ -53,31 +66,30 @@ def check_topk_training_step(function: Answer) -> None:
 
         found, given = call(function, x, weights, optimizer, k), {"x": x, "k": k, "call": step}
         require(isinstance(found, float), "Return the loss as a float: use .item().")
+        transposed = loss * len(x) / D_MODEL
         mistakes = {
             "The loss is averaged over dimensions: sum over them.": loss / D_MODEL,
             "The loss is summed over the batch: take its mean.": loss * len(x),
+            "Sum over dimensions and average over the batch, not the reverse.": transposed,
             "The error's length is not squared.": error.norm(dim=1).mean(),
             "The reconstruction lacks b_dec.": unbiased,
+            "Give topk_encode x as it is: it subtracts b_dec itself.": centred_twice,
         }
-        otherwise = (
-            "The loss is not right. Return the one from before the step, and give topk_encode "
-            "x as it is: it subtracts b_dec itself."
-        )
+        otherwise = "The loss should be the squared error from before the step, with no penalty."
         expect(found, loss, given=given, mistakes=mistakes, otherwise=otherwise)
-        same = all(weights[name] is weight for name, weight in held.items())
-        require(
-            same, "A tensor was replaced, so the optimizer no longer updates it: work in place."
-        )
+        message = "A tensor was replaced, so the optimizer no longer updates it: work in place."
+        require(all(weights[name] is weight for name, weight in held.items()), message)
+        stepped = not close(weights["b_dec"], before["b_dec"], 1e-7)
+        why = "is the step missing, or the gradient zeroed just before?"
+        why = "no gradient reaches it, so look for something detached." if stepped else why
         for name in ("b_enc", "W_enc", "b_dec", "W_dec"):
-            still = f"{name} did not move: is the step missing, or the gradient zeroed just before?"
-            mistakes = {still: before[name]}
+            mistakes = {f"{name} did not move: {why}": before[name]}
+            otherwise = f"{name} moved wrongly: only the optimizer's one step should change it."
             if name == "W_dec":
                 mistakes["The decoder was not scaled after the step."] = loose
                 mistakes["Scale each row of W_dec, not each column."] = normalize(loose, dim=0)
-            stale = step == "second" and not close(weights[name], theirs[name])
-            otherwise = (
-                "The first step's gradient was used again: zero it."
-                if stale
-                else f"{name} moved wrongly."
-            )
+                mistakes["Scale each row of W_dec, not the whole matrix."] = loose / loose.norm()
+                otherwise = "W_dec is not right: after the step, each row should have length 1."
+            if step == "second":
+                otherwise = "The first step's gradient was used again: zero it."
             expect(weights[name], theirs[name], given=given, mistakes=mistakes, otherwise=otherwise)

@@ -23,6 +23,7 @@ def check_activation_volume(function: Answer) -> None:
     mistakes = {
         "That is a mean: the volume is a sum.": wanted / 3,
         "That sums over latents: sum over tokens.": z.sum(1),
+        "That sums everything: give each latent its own total.": z.sum(),
         "Return the volume first.": [2, 0, 1, 1],
     }
     expect(volume, wanted, given={"z": z}, mistakes=mistakes)
@@ -30,6 +31,7 @@ def check_activation_volume(function: Answer) -> None:
         "That is a rate: give the number of tokens.": [2 / 3, 0, 1 / 3, 1 / 3],
         "An activation of zero is not a firing.": [3, 3, 3, 3],
         "Any activation above zero is a firing.": [2, 0, 0, 1],
+        "That says whether each latent fires: count its tokens.": [1, 0, 1, 1],
     }
     expect(firings, [2, 0, 1, 1], given={"z": z}, mistakes=mistakes)
 
@@ -42,6 +44,7 @@ def check_leading_latents(function: Answer) -> None:
         "The difficulty with most tokens decided: divide each row by its own count.": [3, 1, 0],
         "That ranks by the best difficulty: average over them.": [3, 1, 2],
         "Divide each row by its number of tokens, not by its total volume.": [0, 2, 1],
+        "Those are the weakest latents: a sort puts the smallest first.": [4, 3, 2],
     }
     for n in (3, 2):
         order = torch.randperm(5)
@@ -52,7 +55,8 @@ def check_leading_latents(function: Answer) -> None:
         }
         given = {"volume": volume, "tokens": tokens, "n": n}
         found = call_for_tensor(function, volume, tokens, n)
-        expect(found, place[:n], given=given, mistakes=mistakes)
+        otherwise = "Divide each row by its tokens, average the rows, and rank the latents."
+        expect(found, place[:n], given=given, mistakes=mistakes, otherwise=otherwise)
 
 
 def check_intensity_summary(function: Answer) -> None:
@@ -69,7 +73,12 @@ def check_intensity_summary(function: Answer) -> None:
             "Reduce the last dimension, whatever comes before it.": values.mean(1 % means.ndim),
         }
         expect(parts[0], np.mean(values, -1), given=given, mistakes=mistakes)
-        expect(parts[1], np.max(values, -1), given=given, otherwise="The maximum is not right.")
+        mistakes = {
+            "That is where the maximum is: give its value.": np.argmax(values, -1),
+            "Return the maximum second, and the deviation last.": np.std(values, -1),
+        }
+        otherwise = "The second part should be the maximum over the last dimension."
+        expect(parts[1], np.max(values, -1), given=given, mistakes=mistakes, otherwise=otherwise)
         of_a_sample = np.std(values, -1, ddof=1)
         mistakes = {
             "The variance was divided by n - 1, PyTorch's default: divide by n.": of_a_sample,
@@ -85,13 +94,15 @@ def check_feature_sources(function: Answer) -> None:
             "Each token gave only its strongest latent: rank all the entries.": [0.75, 0, 0.25, 0],
             "That weighs entries by size: count them.": [22 / 30, 8 / 30, 0, 0],
             "Those are counts: divide by n.": [3, 1, 0, 0],
+            "That divides by the number of tokens: divide by n.": [0.6, 0.2, 0, 0],
             "Give fractions, not percentages.": [75, 25, 0, 0],
         }
         mistakes = {text: torch.tensor(wrong)[order] for text, wrong in shares.items()}
         mistakes["The last latents are missing: give every latent a share, even 0."] = [0.75, 0.25]
         rows = z[torch.randperm(5)][:, order]
         found, wanted = call_for_tensor(function, rows, 4), torch.tensor([0.75, 0.25, 0, 0])[order]
-        otherwise = "The shares are not right: an entry's latent is its column, not its row."
+        otherwise = "An entry's latent is its column: see how you get that from a flat index."
+        require(found.shape != (len(rows),), otherwise, given={"z": rows, "n": 4}, actual=found)
         expect(found, wanted, given={"z": rows, "n": 4}, mistakes=mistakes, otherwise=otherwise)
     expect(call_for_tensor(function, z, 8), [3 / 8, 3 / 8, 2 / 8, 0], given={"z": z, "n": 8})
     # Table 1's intervals draw some replies twice, so ties are the rule there.
@@ -121,15 +132,17 @@ def check_token_category(function: Answer) -> None:
         "3.5": ("other", "A number is digits only."),
         ",": ("other", "Punctuation is not in MATH_SYMBOLS."),
     }
+    too_wide = {
+        "number": "A number is digits only.",
+        "variable": "A variable is one letter, and not any one character.",
+        "word": "A word is letters only, with no digits or punctuation.",
+    }
     for token, (category, message) in cases.items():
         found = call(function, token)
-        require(
-            found == category,
-            message,
-            given=repr(token),
-            expected=repr(category),
-            actual=repr(found),
-        )
+        if category == "other" and isinstance(found, str):
+            message = too_wide.get(found, message)
+        shown = {"given": repr(token), "expected": repr(category), "actual": repr(found)}
+        require(found == category, message, **shown)
 
 
 def check_peak_contexts(function: Answer) -> None:
@@ -144,15 +157,23 @@ def check_peak_contexts(function: Answer) -> None:
         ([[0, 0], [], [0, 1]], 1, [[2, 1]], renumbered),
     ]
     for rows, n, wanted, otherwise in cases:
-        result = call(function, [size * torch.tensor(row) for row in rows], n)
-        found = as_lists(result)
         given = {"replies": str([[round(size * v, 1) for v in row] for row in rows]), "n": n}
+        try:
+            result = call(function, [size * torch.tensor(row) for row in rows], n)
+        except (IndexError, RuntimeError, ValueError) as error:
+            message = "There may be fewer than n replies to return."
+            require("k out of range" not in str(error) or n < len(rows), message, given=given)
+            message = "It failed on an empty reply, which has no maximum: leave that out first."
+            require([] not in rows, message, given=given)
+            raise
+        found = as_lists(result)
         fits = isinstance(found, list) and all(map(_is_pair_of_ints, found))
         require(fits, "Return a list of (reply, position) pairs of ints.", actual=repr(result))
         mistakes = {
             "One reply appears twice: take only its strongest token.": [[1, 2], [1, 1]],
             "Each pair gives the reply first, and then the position.": [p[::-1] for p in wanted],
             "Return no more than n replies.": ranked,
+            "That ranks by total activation: rank by the largest activation.": [[1, 2], [0, 1]],
         }
         message = next((text for text, wrong in mistakes.items() if found == wrong), otherwise)
         require(found == wanted, message, given=given, expected=wanted, actual=found)

@@ -60,6 +60,10 @@ def change_by_scipy(before, after, relative):
     return change(before, after), *ends
 
 
+MASK = "generated & ((tokens == close).cumsum(1) == 0)"
+PERCENTILES = "np.percentile(change(before[picks], after[picks]), [2.5, 97.5])"
+NORMAL = "change(before, after) + change(before[picks], after[picks]).std() * np.r_[-2, 2]"
+
 CASES = {
     "choose_latents": Case(
         lambda volume, scored, n: (-(~scored).float() @ volume).argsort().tolist()[:n],
@@ -69,6 +73,8 @@ CASES = {
             Mistake(".sum(0)", ".amax(0)", "add the problems up"),
             Mistake(".tolist()", "", "list of ints"),
             Mistake("topk(n)", "topk(3)", "need not be three"),
+            Mistake(".indices", ".values", "latents' numbers"),
+            Mistake(".topk(n).indices", ".argsort()[:n]", "weakest"),
         ],
     ),
     "thinking_mask": Case(
@@ -80,6 +86,7 @@ CASES = {
             Mistake("(tokens == close).cumsum", "((tokens == close) & generated).cumsum", "closes"),
             Mistake("prompt_lengths[:, None]", "prompt_lengths[0]", "its own prompt length"),
             Mistake(".cumsum(1)", "", "every token after"),
+            Mistake(MASK, f"torch.tensor(({MASK}).tolist())", "on a GPU"),
         ],
     ),
     "suppress_latent": Case(
@@ -91,14 +98,11 @@ CASES = {
             Mistake("return x - (", "return x.sub_(1) + 1 - (", "in place"),
             Mistake("sae.encode(x)", "((x - sae.b_dec) @ sae.W_enc + sae.b_enc).relu()", "TopK"),
             Mistake("sae.encode(x)[:, latent]", "x @ sae.W_dec[latent]", "projects"),
-            Mistake(
-                "None] * sae.W_dec[latent]", "None] * sae.W_enc[:, latent]", "encoder's direction"
-            ),
-            Mistake(
-                "(strength * z * inside)[:, None] * sae.W_dec[latent]",
-                "(z * inside)[:, None] * sae.W_dec[latent].mul_(strength)",
-                "changed the SAE",
-            ),
+            Mistake("None] * sae.W_dec[latent]", "None] * sae.W_enc[:, latent]", "encoder's"),
+            Mistake("None] * sae.W_dec[latent]", "None] * sae.W_dec[latent].mul_(2)", "the SAE's"),
+            Mistake("(strength * z", "(min(strength, 1) * z", "more than 1"),
+            Mistake("return x - ", "return sae(x) - ", "Every row"),
+            Mistake("return x - ", "return x - strength * inside[:, None] * sae.b_dec - ", "b_dec"),
             Mistake("z * inside", "z.where(inside, torch.zeros(len(x)))", "on a GPU"),
         ],
     ),
@@ -110,6 +114,8 @@ CASES = {
             Mistake("reverse=True", "reverse=False", "take the longer"),
             Mistake("""text.replace("’", "'")""", "text", "apostrophe"),
             Mistake("sorted(markers", "sorted(METACOGNITIVE", "passed in"),
+            Mistake('r"\\b(?:"', '"\\b(?:"', "string raw"),
+            Mistake("sorted(markers", 'sorted([m for m in markers if " " not in m]', "several"),
         ],
     ),
     "count_latex": Case(
@@ -130,6 +136,7 @@ CASES = {
             Mistake("found, opened = None", 'found, opened = ""', "return None"),
             Mistake("return found", "return found or None", "empty box"),
             Mistake("return found", 'return text[text.rfind("\\\\") + 1] and found', "a backslash"),
+            Mistake('r"\\\\boxed', 'r"\\boxed', "No box was found"),
         ],
     ),
     "reply_metrics": Case(
@@ -140,12 +147,13 @@ CASES = {
             Mistake('text.partition("</think>")[2]', 'text.split("</think>")[-1]', "never closes"),
             Mistake('"length": len(thinking)', '"length": len(tokens)', "count thinking tokens"),
             Mistake("len(thinking),", "len(thinking) * (close in tokens),", "all thinking"),
-            Mistake(
-                "1000 / max(1, len(tokens))", "1000 / len(tokens) if thinking else 0", "still has"
-            ),
-            Mistake(
-                "(text, UNCERTAINTY)", '(text.split("</think>")[0], UNCERTAINTY)', "whole text"
-            ),
+            Mistake("1000 / max", "1000 * bool(thinking) / max", "still has"),
+            Mistake("(text, UNCERTAINTY)", '(text.split("</")[0], UNCERTAINTY)', "thinking alone"),
+            Mistake("(text, UNCERTAINTY)", "(text, METACOGNITIVE)", "UNCERTAINTY markers"),
+            Mistake("[2]", '[2].split("</think>")[0]', "past a second"),
+            Mistake("max(1, len(tokens))", "max(1, len(text))", "characters"),
+            Mistake("max(1, len(tokens))", "len(tokens)", "divided by zero"),
+            Mistake("thinking, _ =", "_, thinking =", "the answer's"),
             Mistake("set(thinking)", "set(tokens)", "thinking's token ids"),
         ],
     ),
@@ -160,11 +168,7 @@ CASES = {
             Mistake("if relative else", "if False else", "other kind"),
             Mistake("(2000, len(before))", "(2000, 2000)", "far too narrow"),
             Mistake("integers(len(before),", "integers(len(before) - 1,", "never drawn"),
-            Mistake(
-                "np.percentile(change(before[picks], after[picks]), [2.5, 97.5])",
-                "change(before, after) + change(before[picks], after[picks]).std() * np.r_[-2, 2]",
-                "plain percentiles",
-            ),
+            Mistake(PERCENTILES, NORMAL, "plain percentiles"),
         ],
     ),
 }

@@ -57,6 +57,8 @@ def peaks_by_sorting(replies, n):
     return [(i, place) for value, place, i in sorted(found, reverse=True) if value > 0][:n]
 
 
+TOP_COLUMNS = "z.flatten().topk(n).indices % z.shape[1]"
+
 CASES = {
     "mode_prompt": Case(
         prompt_by_stripping,
@@ -68,6 +70,10 @@ CASES = {
             Mistake("text += filler + ", "text += ", "filler is missing"),
             Mistake('filler + "\\n</think>\\n\\n"', 'filler + "</think>"', "line breaks"),
             Mistake('not text.endswith("<think>\\n")', '"<think>" not in text', "can mention"),
+            Mistake(", tokenize=False", "", "ask it for text"),
+            Mistake("\\n", "\\\\n", "one backslash"),
+            Mistake('"user"', '"system"', "user's message"),
+            Mistake("if not thinking", "if not thinking and filler", "must close the block"),
         ],
     ),
     "split_reply": Case(
@@ -76,6 +82,8 @@ CASES = {
             Mistake("reply[end + 1 :]", "reply[end:]", "neither part"),
             Mistake("else len(reply)", "else 0", "all thinking"),
             Mistake("if not thinking:", "if False:", "whole reply is answer"),
+            Mistake(" if close in reply else len(reply)", "", "need not hold"),
+            Mistake("reply[end + 1 :]", "[t for t in reply[end:] if t != close]", "Only the first"),
         ],
     ),
     "k_schedule": Case(
@@ -88,6 +96,9 @@ CASES = {
             Mistake("return round(", "return int(", "rounded down"),
             Mistake("2 * step", "2 * (step % steps_in_epoch)", "began again"),
             Mistake("2 * step", "2 * (step + 1)", "count from 0"),
+            Mistake("min(1.0, ", "max(1.0, ", "wrong end"),
+            Mistake("2 * step", "step / 2", "two epochs"),
+            Mistake("k_start + (k_end - k_start)", "200 - 180", "need not be 200"),
         ],
     ),
     "topk_training_step": Case(
@@ -101,9 +112,11 @@ CASES = {
             Mistake("optimizer.step()", "optimizer.zero_grad()", "gradient zeroed"),
             Mistake(' + weights["b_dec"] - x', " - x", "lacks b_dec"),
             Mistake(".square().sum(1)", ".norm(dim=1)", "not squared"),
-            Mistake(
-                "topk_encode(x,", 'topk_encode(x - weights["b_dec"],', "subtracts b_dec itself"
-            ),
+            Mistake("topk_encode(x,", 'topk_encode(x - weights["b_dec"],', "subtracts b_dec"),
+            Mistake(".sum(1).mean()", ".sum(0).mean()", "not the reverse"),
+            Mistake(".sum(1).mean()", ".sum(1).mean() + 0.1 * z.sum()", "no penalty"),
+            Mistake("(z @", "(z.detach() @", "detached"),
+            Mistake("dim=1, keepdim=True", "", "whole matrix"),
         ],
     ),
     "activation_volume": Case(
@@ -113,6 +126,8 @@ CASES = {
             Mistake("z > 0", "z >= 0", "not a firing"),
             Mistake("z > 0", "z > 1e-6", "Any activation above zero"),
             Mistake("(z > 0).sum(0)", "(z > 0).float().mean(0)", "is a rate"),
+            Mistake("(z > 0).sum(0)", "(z > 0).any(0)", "count its tokens"),
+            Mistake("z.sum(0),", "z.sum(),", "sums everything"),
         ],
     ),
     "leading_latents": Case(
@@ -122,6 +137,7 @@ CASES = {
             Mistake(".mean(0)", ".amax(0)", "best difficulty"),
             Mistake("tokens[:, None]", "volume.sum(1, keepdim=True)", "not by its total volume"),
             Mistake(".indices", ".values", "latents' numbers"),
+            Mistake(".topk(n).indices", ".argsort()[:n]", "weakest"),
         ],
     ),
     "intensity_summary": Case(
@@ -133,24 +149,19 @@ CASES = {
             Mistake("means.mean(-1)", "means.mean()", "reduces everything"),
             Mistake("means.mean(-1)", "means.mean(0)", "first dimension"),
             Mistake("means.mean(-1)", "means.numpy().mean(-1)", "should be tensors"),
+            Mistake("means.amax(-1)", "means.argmax(-1)", "give its value"),
+            Mistake("means.amax(-1)", "means.std(-1, correction=0)", "maximum second"),
         ],
     ),
     "feature_sources": Case(
         sources_by_sorting,
         [
-            Mistake(
-                "z.flatten().topk(n).indices % z.shape[1]",
-                "z.argmax(1)[z.amax(1).topk(n).indices]",
-                "only its strongest",
-            ),
+            Mistake(TOP_COLUMNS, "z.argmax(1)[z.amax(1).topk(n).indices]", "only its strongest"),
+            Mistake(TOP_COLUMNS, "(z >= z.flatten().topk(n)[0][-1]).nonzero()[:, 1]", "can tie"),
             Mistake(", minlength=z.shape[1]", "", "last latents are missing"),
             Mistake(") / n", ")", "counts"),
+            Mistake(") / n", ") / len(z)", "number of tokens"),
             Mistake("% z.shape[1]", "// z.shape[1] % z.shape[1]", "its column"),
-            Mistake(
-                "z.flatten().topk(n).indices % z.shape[1]",
-                "(z >= z.flatten().topk(n).values[-1]).nonzero()[:, 1]",
-                "can tie",
-            ),
         ],
     ),
     "token_category": Case(
@@ -161,6 +172,8 @@ CASES = {
             Mistake("if text and set", "if set", "empty once stripped"),
             Mistake("set(text) <= MATH_SYMBOLS", "text in MATH_SYMBOLS", "several characters"),
             Mistake("text.isalpha()", "text.isalpha() and text.isascii()", "any alphabet"),
+            Mistake("text.isalpha()", "text.isalpha() or len(text) == 1", "any one character"),
+            Mistake("text.isalpha()", "text.isalpha() or len(text) > 1", "letters only"),
         ],
     ),
     "peak_contexts": Case(
@@ -168,14 +181,10 @@ CASES = {
         [
             Mistake("replies[i].max()", "replies[i].sum()", "largest activation"),
             Mistake("if values.any()", "if len(values)", "never fires"),
-            Mistake(
-                "    firing = ",
-                "    replies = [r for r in replies if len(r)]; firing = ",
-                "as they were",
-            ),
-            Mistake(
-                "(i, int(replies[i].argmax()))", "(int(replies[i].argmax()), i)", "reply first"
-            ),
+            Mistake("firing = ", "replies = [*filter(len, replies)]; firing = ", "as they were"),
+            Mistake("(i, int(replies[i].argmax()))", "(int(replies[i].argmax()), i)", "and then"),
+            Mistake("values.any()", "values.max() > 0", "empty reply"),
+            Mistake("[:n]", "[: len(torch.ones(len(replies)).topk(n)[0])]", "fewer than n"),
             Mistake("[:n]", "", "no more than n"),
             Mistake("int(replies", "float(replies", "pairs of ints"),
         ],
