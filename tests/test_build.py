@@ -49,7 +49,10 @@ def test_nothing_leaks(name):
     student = nbformat.read(NOTEBOOKS / name, 4)
     code = [cell for cell in student.cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in code)
-    assert not any(re.search(r"course_utils\.reference|^assert ", c.source, re.M) for c in code)
+    # A notebook may import another notebook's answers, but never one of its own.
+    own = "|".join(exercise.name for exercise in read_sources(ROOT, [name[:2]])[name].exercises)
+    leak = rf"course_utils\.reference\S* import (\(|.*\b({own})\b)|^assert "
+    assert not any(re.search(leak, cell.source, re.M) for cell in code)
     stubs = [ast.parse(c.source).body[0] for c in code if "exercise" in c.metadata.get("tags", [])]
     assert stubs and all([type(line) for line in s.body] == [ast.Expr, ast.Raise] for s in stubs)
     solution = (ROOT / "solutions" / name).read_text("utf-8")

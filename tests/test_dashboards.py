@@ -56,7 +56,7 @@ def test_the_scan_equals_the_taught_functions_on_the_whole_matrix(tiny):
 def test_what_a_scan_keeps_does_not_grow_and_is_reused_only_for_the_same_input(tiny, monkeypatch):
     small, large = scan_texts(tiny, documents(5)), scan_texts(tiny, documents(50))
     assert [t.shape for t in small[2:]] == [t.shape for t in large[2:]]
-    monkeypatch.setattr("course_utils.scans.capture", None)
+    monkeypatch.setattr("course_utils.scans.capture_ragged", None)
     assert torch.equal(scan_texts(tiny, documents(5)).around, small.around)
     with pytest.raises(TypeError):  # Other weights have to run the model.
         scan_texts(tiny._replace(fingerprint="other"), documents(5))

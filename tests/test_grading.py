@@ -13,7 +13,7 @@ from course_utils.files import NOTEBOOKS, ROOT
 SOURCES = read_sources(ROOT)
 ANSWERS = {e.name: e.answer for pair in SOURCES.values() for e in pair.exercises}
 HOOK = "def scale_latent(z, hook, latent, scale):\n    "
-RIGHT = f"{HOOK}return z * torch.where(torch.arange(z.shape[-1]) == latent, scale, 1.0)"
+RIGHT = f"{HOOK}return z * torch.where(torch.arange(z.shape[-1]) == latent, scale, 1.0).to(z)"
 
 
 def notebook(*cells):
@@ -53,7 +53,7 @@ CASES = {
     "typo inside": (notebook(f"{HOOK}return z)"), "error"),
     "own helpers, reordered": (
         notebook(
-            f"{HOOK}return z * factors(z.shape[-1], latent, scale)",
+            f"{HOOK}return z * factors(z.shape[-1], latent, scale).to(z)",
             "def factors(n, i, s):\n    return T.where(T.arange(n) == i, s, KEEP['x'])",
             "import torch as T\nONE = 1.0\nKEEP = {}\nKEEP['x'] = ONE\nwhile True: pass",
         ),

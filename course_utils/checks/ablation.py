@@ -109,6 +109,13 @@ def check_target_scores(function: Answer) -> None:
         "The targets were summed: take their mean.": 2 * logprob,
     }
     expect(normalised, logprob, given=given, mistakes=mistakes, tolerance=1e-3)
+    logits, target_ids = torch.tensor([[0.0, -200, -300]]), torch.tensor([1])
+    expect(
+        call(function, logits, target_ids)[1],
+        [-200],
+        given={"logits": logits, "target_ids": target_ids},
+        mistakes={"A tiny probability was rounded to 0: stay in logs throughout.": [-torch.inf]},
+    )
 
 
 def check_scale_latent(function: Answer) -> None:

@@ -198,12 +198,9 @@ def check_latent_attribution(function: Answer) -> None:
         given={"z": z, "W_dec": W_dec, "readout": readout},
         mistakes={
             "A silent latent got a share: weigh each latent by its activation.": [1, 4, -2],
+            "A firing latent counts once: multiply by its activation.": [1, 0, -2],
             "That is the total: give each latent's share.": -4,
-            "These are fractions of the total: a share is in logits, so do not divide.": [
-                -0.5,
-                0,
-                1.5,
-            ],
+            "These are fractions of the total: a share is in logits.": [-0.5, 0, 1.5],
             "That is a share for each dimension: give one for each latent.": [6, -10],
             "A latent can push the other way: keep the sign.": [2, 0, 6],
         },

@@ -3,7 +3,7 @@
 import torch
 
 from course_utils.checks import Answer
-from course_utils.checks.expecting import call_for_tensor, expect
+from course_utils.checks.expecting import call_for_tensor, expect, require
 from course_utils.checks.tiny import D_MODEL, tiny_gpt2
 from course_utils.checks.watching import random_text, require_no_hooks, watching
 from course_utils.prompts import tokenize
@@ -25,7 +25,14 @@ def check_last_token_activations(function: Answer) -> None:
         "The layers are not in the order in which they were given.": last[:, [1, 2]],
     }
     given = {"real tokens in each row": mask.sum(dim=1), "layers": [1, 0]}
-    result = call_for_tensor(function, model, tokens, mask, [1, 0])
+    try:
+        result = call_for_tensor(function, model, tokens, mask, [1, 0])
+    except KeyError as error:
+        missing = "blocks.1.hook_resid_post" in str(error)
+        require(not missing, "The deepest layer is not in the cache: did the run stop before it?")
+        raise
+    doubled = result.shape[:2] == (4, 4)
+    require(not doubled, "Each layer came twice: a cache holds aliases, so index it by name.")
     require_no_hooks(model)
     otherwise = "Read `hook_resid_post` of each layer, at the last position that `mask` marks."
     expect(result, last[:, [2, 1]], given=given, mistakes=mistakes, otherwise=otherwise)

@@ -25,7 +25,7 @@ def check_choose_latents(function: Answer) -> None:
             "That ranks by one problem's volume: add the problems up.": [1, 0, 2],
             "Those are the weakest latents: a sort puts the smallest first.": [3, 4, 2],
         }
-        mistakes = {text: place[latents][:n] for text, latents in wrong.items()}
+        mistakes: dict[str, object] = {text: place[latents][:n] for text, latents in wrong.items()}
         mistakes["Put the best first."] = place[:3][:n].flip(0)
         mistakes["Return n latents, which need not be three."] = place[:3]
         mistakes["Those are the volumes: return the latents' numbers."] = [12, 10, 8][:n]

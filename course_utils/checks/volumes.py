@@ -98,7 +98,8 @@ def check_feature_sources(function: Answer) -> None:
             "Give fractions, not percentages.": [75, 25, 0, 0],
         }
         mistakes = {text: torch.tensor(wrong)[order] for text, wrong in shares.items()}
-        mistakes["The last latents are missing: give every latent a share, even 0."] = [0.75, 0.25]
+        short = "The last latents are missing: give every latent a share, even 0."
+        mistakes[short] = torch.tensor([0.75, 0.25])
         rows = z[torch.randperm(5)][:, order]
         found, wanted = call_for_tensor(function, rows, 4), torch.tensor([0.75, 0.25, 0, 0])[order]
         otherwise = "An entry's latent is its column: see how you get that from a flat index."
@@ -150,7 +151,7 @@ def check_peak_contexts(function: Answer) -> None:
     firing = [[3.0, 3.5, 3, 3], [0, 8, 9], [7]]
     ranked = [[1, 2], [2, 0], [0, 1]]
     renumbered = "Number the replies as they were given, counting those left out."
-    cases = [
+    cases: list[tuple[list, int, list[list[int]], str]] = [
         (firing, 2, ranked[:2], "Rank the replies by their largest activation, best first."),
         ([*firing, [0, 0]], 9, ranked, "Leave out a reply on which the latent never fires."),
         ([*firing, []], 9, ranked, "Leave out an empty reply."),

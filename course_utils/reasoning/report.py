@@ -114,7 +114,7 @@ def _intervention(page: _Page) -> None:
     page.figure("Every control", "effects", effects, figures.control_figure(effects), 700)
     full = effects[effects["strength"] == 1]
     page.table("The same, as numbers", "effects", effects, scoring.readable(full, scoring.TABLE_4))
-    shown = scoring.readable(specific, scoring.TABLE_4, ["rank", "against"])
+    shown = scoring.readable(specific, scoring.TABLE_4, ["no.", "against"])
     page.table("Suppression against each control", "against_controls", specific, shown)
     title = f"Failing to stop: whole replies, and their first {run.profile.window} tokens"
     page.table(title, "effects", effects, scoring.readable(full, scoring.STOPPING))

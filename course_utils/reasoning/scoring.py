@@ -96,7 +96,7 @@ def specific_table(scores: Scores, paired: Callable = paired_change) -> pd.DataF
         if Arm("random", rank) in scores:
             for kind in ("random", "matched", "mean"):
                 pairs[rank, CONTROLS[kind]] = Arm(kind, rank), Arm("suppress", rank)
-            pairs[rank, "the reconstruction (latent removed from it)"] = (
+            pairs[rank, "the reconstruction"] = (
                 RECONSTRUCTION,
                 Arm("substitute", rank),
             )
@@ -106,7 +106,7 @@ def specific_table(scores: Scores, paired: Callable = paired_change) -> pd.DataF
         for metric in TABLE_4
         for found, problems in [change(scores[control], scores[edited], metric, paired)]
     ]
-    columns = ["rank", "against", "metric", "value", "low", "high", "problems"]
+    columns = ["no.", "against", "metric", "value", "low", "high", "problems"]
     return pd.DataFrame(rows, columns=columns)
 
 

@@ -18,8 +18,8 @@ def thinking_mask(
 ) -> Bool[Tensor, "batch pos"]:
     """True on the generated tokens that come before their row's first `close`, the id of "</think>".
 
-    Each row is a prompt of its own length and then a reply. If the prompt itself holds `close`, as
-    in NoThinking, the whole row is False.
+    Each row is a prompt of its own length and then a reply. If the prompt itself holds `close`, which
+    makes the model skip its thinking, the whole row is False.
     """
     generated = torch.arange(tokens.shape[1], device=tokens.device) >= prompt_lengths[:, None]
     return generated & ((tokens == close).cumsum(1) == 0)
@@ -34,7 +34,7 @@ def suppress_latent(
 ) -> Float[Tensor, "row d_in"]:
     """A new tensor: x - strength * z * W_dec[latent] in the rows that are `inside`, else x.
 
-    z is the latent's activation in that row, as `sae.encode` gives it.
+    z is the latent's activation in that row, as `sae.encode` gives it. `strength` can be more than 1.
     """
     z = sae.encode(x)[:, latent]
     return x - (strength * z * inside)[:, None] * sae.W_dec[latent]

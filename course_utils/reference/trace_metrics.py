@@ -13,8 +13,8 @@ from course_utils.word_lists import METACOGNITIVE, UNCERTAINTY
 def count_markers(text: str, markers: Sequence[str]) -> int:
     """How many times any of `markers` occurs in `text`.
 
-    Match whole words in any case, and take ' and ’ as the same. Read from left to right, taking
-    the longest marker that fits; no word is counted twice.
+    Match whole words. Ignore case in both the text and the markers, and take ' and ’ as the same.
+    Read from left to right, taking the longest marker that fits; no word is counted twice.
     """
     plain = [marker.replace("’", "'") for marker in sorted(markers, key=len, reverse=True)]
     pattern = r"\b(?:" + "|".join(map(re.escape, plain)) + r")\b"
@@ -30,7 +30,8 @@ def count_latex(text: str) -> int:
 def last_boxed(text: str) -> str | None:
     r"""What is inside the last complete \boxed{...}, or None if there is none.
 
-    Braces nest. The printed braces \{ and \} neither open nor close anything.
+    Braces nest. The printed braces \{ and \} neither open nor close anything. An empty box is
+    complete, and gives "".
     """
     found, opened = None, []
     for match in re.finditer(r"\\boxed\{|\\.|[{}]", text):
@@ -44,9 +45,10 @@ def last_boxed(text: str) -> str | None:
 def reply_metrics(text: str, tokens: list[int], close: int) -> dict[str, float]:
     """The six metrics of one Thinking reply, given as its text and its token ids:
 
-    metacognitive, uncertainty, latex   counts in the whole text, per 1,000 tokens (0 if it has none)
-    boxed                               1 if the text after the first "</think>" has a complete last
-                                        box with something in it, else 0
+    metacognitive, uncertainty, latex   counts in the whole text, per 1,000 of all its tokens
+                                        (0 for an empty reply)
+    boxed                               1 if the text after the first "</think>" has a complete
+                                        box, and the last such box is not empty, else 0
     length                              the number of thinking tokens
     distinct                            different thinking tokens / length (NaN if length is 0)
     """

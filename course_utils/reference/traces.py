@@ -6,11 +6,11 @@ from transformers import PreTrainedTokenizerBase
 def mode_prompt(
     tokenizer: PreTrainedTokenizerBase, question: str, thinking: bool, filler: str = ""
 ) -> list[int]:
-    """The token ids after which the model thinks, or after which it must answer at once.
+    r"""The token ids after which the model thinks, or after which it must answer at once.
 
-    Both modes apply the chat template to one user message. The text then ends in "<think>\\n":
+    Both modes apply the chat template to one user message. The text then ends in "<think>\n":
     add that only if the template has not. NoThinking goes on with `filler` and
-    "\\n</think>\\n\\n". The template writes the start token, so the tokenizer must not add another.
+    "\n</think>\n\n". The template writes the start token, so the tokenizer must not add another.
     """
     messages = [{"role": "user", "content": question}]
     text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)

@@ -17,7 +17,7 @@ def activation_volume(
 def leading_latents(
     volume: Float[Tensor, "difficulty d_sae"], tokens: Int[Tensor, " difficulty"], n: int
 ) -> Int[Tensor, " n"]:
-    """The `n` latents with the most volume a token, best first, with each difficulty weighed alike.
+    """The `n` latents with the most volume per token, best first, weighing the difficulties alike.
 
     Row d of `volume` was summed over `tokens[d]` tokens.
     """
@@ -37,19 +37,20 @@ def intensity_summary(
 def feature_sources(z: Float[Tensor, "token latent"], n: int) -> Float[Tensor, " latent"]:
     """Each latent's share, from 0 to 1, of the `n` largest entries of `z`.
 
-    One token can supply several entries. At least `n` entries are above zero.
+    One token can supply several entries, and at least `n` are above zero. Entries can tie: count
+    exactly `n`, so that the shares add up to 1.
     """
     latents = z.flatten().topk(n).indices % z.shape[1]
     return torch.bincount(latents, minlength=z.shape[1]) / n
 
 
 def token_category(token: str) -> str:
-    """The first of these that fits the token, once it is stripped of spaces and lower-cased:
+    """The first of these that fits the token, once it is lower-cased and stripped of white space:
 
     "reasoning"  it is in REASONING_WORDS
     "number"     it is one or more digits
     "symbol"     it is one or more characters, all in MATH_SYMBOLS
-    "variable"   it is one letter
+    "variable"   it is one letter, of any alphabet
     "word"       it is several letters
     "other"      anything else
     """
@@ -69,7 +70,7 @@ def peak_contexts(replies: list[Float[Tensor, " _token"]], n: int) -> list[tuple
     """(reply, position) of the strongest token in each of the `n` strongest replies, best first.
 
     `replies` holds one latent's activations on each reply. Leave out a reply that is empty or on
-    which the latent never fires, so fewer than `n` may be left.
+    which the latent never fires, so fewer than `n` may be left. The rest keep their numbers.
     """
     firing = [i for i, values in enumerate(replies) if values.any()]
     best = sorted(firing, key=lambda i: -float(replies[i].max()))[:n]

@@ -178,9 +178,9 @@ report("Accuracy of a bag of words", "no language model", word_counts)
 # %% [markdown]
 # Split by row, the classifier is far *worse* than a coin. It learns that "Lyon" goes with true, and
 # then meets the other Lyon statement, which is false. A score well below chance is as much a sign
-# of leakage as one that is too high. A weaker version remains when we split by city: a country that
-# happens to be mostly true in train has to be mostly false elsewhere. Either way, words alone do
-# not help.
+# of leakage as one that is too high. A smaller leak remains when we split by city. Each country
+# is in as many true statements as false ones, so if train gets more of Peru's true ones, the other
+# parts get more of its false ones. Either way, words alone do not help.
 
 # %% tags=["solution"]
 assert word_counts["split by row"].value < word_counts["split by city"].value < 0.55
@@ -189,8 +189,9 @@ assert word_counts["split by row"].value < word_counts["split by city"].value < 
 # ## 2 · Two probes
 #
 # A linear probe is a direction $w$ and a bias $b$. It gives an activation $x$ the score
-# $w \cdot x + b$, and says "true" when the score is above zero. In code it is
-# `Probe(direction, bias)`. The two probes of this section differ only in how they choose $w$.
+# $w \cdot x + b$, and says "true" when the score is above zero. In code it is `Probe(direction, bias)`:
+# a tensor of shape [d_model], and one number. The two probes of this section differ only in how they
+# choose $w$.
 
 # %% [markdown]
 # ### Exercise 3: the mass-mean probe

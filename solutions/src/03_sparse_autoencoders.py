@@ -233,12 +233,11 @@ check(sae_loss)
 #
 # $$z = \text{ReLU}\Big(\text{TopK}\big((x - b_\text{dec})\,W_\text{enc} + b_\text{enc}\big)\Big)$$
 #
-# This is what SAELens computes. Papers differ, so read the code as well as the equations. In
-# *Thinking vs. NoThinking* (Cheng et al., arXiv 2608.08168), equation 1 does not subtract
-# $b_\text{dec}$, and equation 4 keeps the $k$ largest *magnitudes*, with the ReLU left optional. The
-# first difference is harmless, since $b_\text{enc}$ can absorb the constant
-# $b_\text{dec} W_\text{enc}$. The second is not: a large negative entry would take one of the $k$
-# places.
+# This is what SAELens computes. Papers differ, so read the code as well as the equations. In *Thinking
+# vs. NoThinking* (Cheng et al., arXiv 2608.08168), equation 1 does not subtract $b_\text{dec}$, and
+# equation 4 keeps the $k$ largest *magnitudes*, with the ReLU left optional. The first difference is
+# harmless, since $b_\text{enc}$ can absorb the constant $b_\text{dec} W_\text{enc}$. The second is not:
+# a large negative entry would take one of the $k$ places.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -313,11 +312,11 @@ assert trade["features found"][trade["squared error"].idxmin()] < 30 and not by_
 # get to see the last column, and can only choose a point on a curve like this one. Compare two such
 # curves only if their SAEs were trained in the same way and measured on the same activations.
 #
-# The L1 penalty has a side effect. It charges for a latent's size as well as for its presence, so
-# the SAE gains by reporting every feature as a little weaker than it is. This is **shrinkage**. With
-# a unit direction and no interference, minimising $(f - z)^2 + \lambda z$ gives
-# $z = f - \lambda/2$; raising the threshold to keep other features out costs more. TopK has no
-# penalty, and drops small activations by rank instead.
+# The L1 penalty has a side effect. It charges for a latent's size as well as for its presence, so the
+# SAE gains by reporting every feature as a little weaker than it is. This is **shrinkage**. With a unit
+# direction and no interference, minimising $(f - z)^2 + \lambda z$ gives $z = f - \lambda/2$. The
+# shortfall grows when the SAE also lowers $b_\text{enc}$, to stop other features from triggering the
+# latent. TopK has no penalty, and drops small activations by rank instead.
 
 # %%
 figure = plots.figure("True strength", "Its latent's activation")
@@ -412,9 +411,10 @@ assert sae.cfg.architecture() not in yours or gap < 1e-2
 # A *hook point* is a named place in the forward pass. A *hook* is a function `(activation, hook)`
 # that is called there, and whose return value replaces the activation.
 #
-# Each method takes `use_error_term=True`, which adds the SAE's error $x - \hat{x}$ back. The model then
-# runs as if the SAE were absent, until you edit a latent. (`model.add_sae(sae)` attaches it until
-# `model.reset_saes()`. That is easy to forget, and then every later result is quietly wrong.)
+# By default the model goes on from $\hat{x}$. Pass `use_error_term=True` to any of them to add the
+# SAE's error $x - \hat{x}$ back. The model then runs as if the SAE were absent, until you edit a
+# latent. (`model.add_sae(sae)` attaches it until `model.reset_saes()`. That is easy to forget, and then
+# every later result is quietly wrong.)
 
 # %%
 runs = {
@@ -900,9 +900,10 @@ assert not bundled or wins["contrast, rank 1"] >= 8, wins
 #
 # From the output side, start with a behaviour: the model prefers one next token to another. If we
 # freeze the final LayerNorm's scalar at the value that it had on this prompt, the difference between
-# the two logits is a constant plus the final residual's dot product with one vector, the `readout`.
-# The residual is a sum, $\hat{x}$ is part of that sum, and $\hat{x}$ is itself a sum over latents.
-# So each latent has its share, which is a number of logits and can be negative.
+# the two logits is a constant plus the final residual's dot product with one vector, the `readout`. The
+# final residual is $\hat{x}$, plus the SAE's error, plus what later blocks add; and $\hat{x}$ is
+# $b_\text{dec}$ plus one term for each latent. So each latent has its share, which is a number of
+# logits and can be negative.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -1031,8 +1032,8 @@ print(early.name, *search.prompts[:3], sep="\n")
 
 # %% [markdown]
 # We will ablate, one at a time, every latent that fires after BOS in these prompts. Calling your
-# function for each would be slow. `ablation_sweep` gets the same numbers by rerunning
-# only what each ablation can change; the cell checks it against yours.
+# function for each would be slow. `ablation_sweep` gets the same numbers by rerunning only what each
+# ablation can change; the cell checks it against yours.
 #
 # **Predict:** will the effect be spread thinly over many latents, or will a few stand out?
 

@@ -50,9 +50,9 @@ from course_utils.texts import load_texts
 #
 # The assignment is about latent 21474 of the published SAE `gpt2-small-res-jb`, which reads the
 # residual stream on its way into block 9. Where the Hugging Face hub is blocked, a smaller SAE that
-# ships with the workbook takes its place under a banner. (In Colab it stops instead, and you can
-# choose `"bundled"` below.) That SAE was trained separately, so
-# its latents have other numbers; it has one of its own that suits the same experiment.
+# ships with the workbook takes its place under a banner. (In Colab it stops instead, and you can choose
+# `"bundled"` below.) That SAE was trained separately, so its latents have other numbers; it has one of
+# its own that suits the same experiment.
 #
 # Your work is saved in a *record* as you go: where a `record` call has empty quotes, fill them in and
 # run the cell. The record also notes the model, the SAE's release, its hook point and the latent's
@@ -105,11 +105,10 @@ with if_available():
     display(online, Neuronpedia(loaded).embed(latent))
 
 # %% [markdown]
-# Now the three views, computed here. Unless you set `OWN_TEXT`, the texts are short
-# model-written passages in ten genres, with
-# web pages added when the published SAE is in use. Some topics are far more common in them than on
-# the web, so expect a different firing rate from Neuronpedia's. New weights or new text take a
-# few minutes on a CPU, once.
+# Now the three views, computed here. Unless you set `OWN_TEXT`, the texts are short model-written
+# passages in ten genres, with web pages added when the published SAE is in use. Some topics are far
+# more common in them than on the web, so expect a different firing rate from Neuronpedia's. New weights
+# or new text take a few minutes on a CPU, once.
 
 # %%
 scan = scan_texts(loaded, load_texts(OWN_TEXT, web=loaded.source == "published"))
@@ -207,8 +206,8 @@ with if_available():
 #
 # Here $f$ is ReLU in the published SAE and TopK in the bundled one. To *ablate* a latent is to set
 # its entry of $z$ to zero and let the model go on from the resulting $\hat{x}$. That makes two
-# changes at once, because $\hat{x} \neq x$ even with nothing removed. So there are three runs.
-# (An SAE of your own may sit at another block.)
+# changes at once, because $\hat{x} \neq x$ even with nothing removed. To separate them, we make
+# three runs. The table says block 9, where our SAE sits; an SAE of your own may sit elsewhere.
 #
 # | Run | Block 9 receives | It differs from the run above by |
 # |---|---|---|
@@ -452,8 +451,8 @@ check(scale_latent)
 # ```
 #
 # This attaches the SAE and the hooks for one pass, returns the logits, and detaches everything even
-# if the pass fails. `model.get_sae_hook_name(sae)` is the name of the point where $z$ passes. (The
-# model's own hook point at that place is gone while the SAE is attached.) With `use_error_term=True`,
+# if the pass fails. `model.get_sae_hook_name(sae)` is the name of the point where $z$ passes. (Do not
+# hook `sae.cfg.metadata.hook_name`: the attached SAE replaces that point.) With `use_error_term=True`,
 # SAELens adds the SAE's error $x - \hat{x}$ back afterwards. Let `keep_error` decide that; section 6
 # uses it.
 #
@@ -487,8 +486,8 @@ check(run_scaled)
 #   a time.
 #
 # To see the latents as well as the logits, use
-# `logits, cache = model.run_with_cache_with_saes(tokens, attention_mask=..., saes=[...],
-# names_filter=name)`. With `name` as in exercise 5, `cache[name]` is $z$.
+# `logits, cache = model.run_with_cache_with_saes(tokens, attention_mask=..., saes=[...], names_filter=name)`.
+# With `name` as in exercise 5, `cache[name]` is $z$.
 #
 # <details><summary>Hint 1</summary>
 #
@@ -626,8 +625,8 @@ if bundled:
 # **Difficulty:** 2 of 3.
 #
 # A latent drawn at random from the whole SAE would almost surely be silent, and its effect of zero
-# would flatter ours. Return the latents' numbers. On some prompts our own latent is silent too, and
-# there may be fewer than `n` candidates.
+# would flatter ours. Return the latents' numbers. Do not assume that ours fires on this prompt. If
+# fewer than `n` others do, return them all.
 #
 # <details><summary>Hint 1</summary>
 #

@@ -7,7 +7,7 @@
 # sparse autoencoder (SAE) on each mode of DeepSeek-R1-Distill-Qwen-7B, and reported that:
 #
 # - in Thinking, a few latents are very strong, whatever the problem's difficulty;
-# - in NoThinking, activity is spread more evenly, and shifts with difficulty;
+# - in NoThinking, activity is spread more evenly, and the mix of latents shifts with difficulty;
 # - Thinking's latents favour the words of an argument, and NoThinking's favour symbols.
 #
 # You will rebuild each figure and table behind those claims, and add controls that the paper lacks.
@@ -298,10 +298,11 @@ for losses, explained, _ in trials.values():
     assert losses[-1] < losses[0] and (not recorded or explained > 0.5)
 
 # %% [markdown]
-# That was one seed and a few seconds, so read little into a small gap. The rest of the notebook uses
-# the run's own SAEs, trained for longer by a faster form of your step. There are four: the paper's
-# two, one for each mode; one *shared* by both modes; and the Thinking SAE again with a *second seed*.
-# A *view* is one mode's test replies seen through one SAE. No test problem was trained on.
+# While $K$ falls the loss can rise, since fewer latents must do the same work. That was one seed and a
+# few seconds, so read little into a small gap. The rest of the notebook uses the run's own SAEs,
+# trained for longer by a faster form of your step. There are four: the paper's two, one for each mode;
+# one *shared* by both modes; and the Thinking SAE again with a *second seed*. A *view* is one mode's
+# test replies seen through one SAE. No test problem was trained on.
 
 # %%
 advance(run, "observe")
@@ -309,10 +310,10 @@ views = load_views(run)
 show_table(observation_tables.quality_table(views), "The SAEs on the test replies", run.caption)
 
 # %% [markdown]
-# Two sums put the paper's SAEs in proportion. It defends its $C = 65{,}536$ latents by a scaling law
-# $C \propto Z^\gamma$ in the number of training tokens $Z$, with $\gamma$ between 0.60 and 0.65, and
-# finds 0.60 and 0.62 for its own two. See what it takes to get those numbers, and how much a test
-# like that can reject. The second sum shows why our trainer computes activations as it needs them.
+# Two quick calculations put the paper's SAEs in proportion. It defends its $C = 65{,}536$ latents by a
+# scaling law $C \propto Z^\gamma$ in the number of training tokens $Z$, with $\gamma$ between 0.60 and
+# 0.65, and finds 0.60 and 0.62 for its own two. See what it takes to get those numbers, and how much a
+# test like that can reject. The second shows why our trainer computes activations as it needs them.
 
 # %%
 for tokens in (108e6, 65e6, 30e6):
@@ -396,9 +397,10 @@ assert all(torch.equal(leading_latents(v.volume, v.tokens, 20), v.top) for v in 
 # **Goal:** summarise the top latents' mean activations in three numbers. **Time:** 5 minutes.
 # **Difficulty:** 1 of 3.
 #
-# Each of the 20 latents has a mean activation over all tokens. Figure 1 shows the mean, the maximum and
-# the standard deviation of those 20. The paper finds about 9, 75 and 19 in Thinking, against 11.7, 60
-# and 17.5 in NoThinking, and reads that as "sparse and intense" against "diffuse".
+# At each difficulty, each of the 20 latents has a mean activation over all tokens. Figure 1 shows the
+# mean, the maximum and the standard deviation of those 20. The paper finds about 9, 75 and 19 in
+# Thinking, against 11.7, 60 and 17.5 in NoThinking, and reads that as "sparse and intense" against
+# "diffuse".
 #
 # <details><summary>Hint</summary>
 #
@@ -414,7 +416,8 @@ check(intensity_summary)
 
 # %% [markdown]
 # Activations have another scale in every model, so compare the two modes with each other and not with
-# the paper's numbers. **Predict** which mode has the higher maximum here.
+# the paper's numbers. **Predict** which mode has the higher maximum here, and whether that holds at
+# every difficulty.
 
 # %%
 levels = observation_tables.intensity_table(views, intensity_summary)
@@ -438,7 +441,7 @@ plots.show(figure, "Figure 3: each top latent's mean activation", run.caption)
 #
 # ### Exercise 8: Table 1
 #
-# **Goal:** find which latents supply the 100 strongest activations. **Time:** 10 minutes.
+# **Goal:** find which of the top 20 latents supply their 100 strongest activations. **Time:** 10 minutes.
 # **Difficulty:** 2 of 3.
 #
 # In the paper, one latent supplies 82% of them in Thinking on Easy, against 37% in NoThinking. On
@@ -479,7 +482,7 @@ assert (sources.groupby(["view", "difficulty"])["value"].sum().sub(100).abs() < 
 #
 # **Goal:** put a token into one of six categories. **Time:** 10 minutes. **Difficulty:** 1 of 3.
 #
-# The paper names five and gives examples of each. Its columns add up to between 70% and 78%, so there
+# The paper names five, and gives examples of each. Their shares add up to between 70% and 78%, so there
 # must be a sixth, for punctuation, line breaks and the like. `REASONING_WORDS` and `MATH_SYMBOLS` are
 # sets, and are imported above; print them to see how we filled out its examples.
 #
@@ -571,12 +574,15 @@ show_table(table, "Does a second seed find the same top latents?", run.caption)
 
 # %% [markdown]
 # A cosine near 1 with a similar rank means that both seeds found the same direction and used it as
-# much.
+# much. A cosine well below 1 means that the second seed has no such latent, so a name that you gave it
+# describes one SAE.
 #
 # ## 6 · The claims
 #
-# It is easy to look at a figure and see what one expected. So the rule that judges each claim is
-# fixed in advance, and is the same for every run. The cell prints it.
+# It is easy to look at a figure and see what one expected. So the rule that judges each claim is fixed
+# in advance, and is the same for every run. The cell prints it. A ratio is Thinking over NoThinking, or
+# Hard over Easy, and *points* are differences between percentages. The last four rows are further
+# trends from the paper's Table 2.
 
 # %%
 print(claims.RULE)

@@ -87,8 +87,8 @@ recorded = run.path == RECORDED  # Guards claims about the recorded run.
 # ## 1 · Choose the latents
 #
 # A latent's *volume* is the sum of its activations over tokens. The paper takes the three with the most
-# volume on Easy problems. We do too, but first set aside the problems on which the effect will be
-# *scored*, so that the choice cannot be fitted to them.
+# volume on the easiest of its three sets of problems, called Easy. We do too, but first set aside the
+# problems on which the effect will be *scored*, so that the choice cannot be fitted to them.
 #
 # ### Exercise 1: the top three
 #
@@ -117,15 +117,17 @@ show_table(target_table(run), "The three latents, each beside the one most like 
 assert latents == list(target_table(run)["latent"])
 
 # %% [markdown]
-# From here on they are nos. 1, 2 and 3. *Mean* is over all tokens, and *rate* is the share of tokens
-# on which the latent fires. Each *matched* latent will be a control. See how close the match is: the
-# largest latents may have no equal, and then that control is a smaller edit than the real one.
+# From here on they are nos. 1, 2 and 3. *Mean* is over all tokens, and *rate* is the share of tokens on
+# which the latent fires. Each *matched* latent is the nearest in mean and rate outside these three, and
+# will be a control. Several may share one. See how close the match is: the largest latents may have no
+# equal, and then that control is a smaller edit than the real one.
 #
 # ## 2 · The hook
 #
-# The paper scales a latent by $1 - \alpha$, for strengths $\alpha$ of 0.1, 0.3, 0.5 and 1, and only
-# "within the thinking block". In a batch, one reply may be thinking while its neighbour is already
-# answering, so that has to be decided for each row.
+# A *hook* is a function that edits a block's output while the model runs. The paper's scales a latent
+# by $1 - \alpha$, for strengths $\alpha$ of 0.1, 0.3, 0.5 and 1, and only "within the thinking block".
+# In a batch, one reply may be thinking while its neighbour is already answering, so that has to be
+# decided for each row.
 #
 # ### Exercise 2: where the hook acts
 #
@@ -187,7 +189,7 @@ for number, latent in enumerate(latents, start=1):
 # **Difficulty:** 2 of 3.
 #
 # During generation the model handles one new token for each sequence, so `x` has a row for each
-# sequence.
+# sequence. As before, make any new tensor on `x.device`.
 #
 # <details><summary>Hint</summary>
 #
@@ -204,8 +206,9 @@ check(suppress_latent)
 
 # %% [markdown]
 # Now generate with your function as the hook. All six replies share a batch and a seed, so any
-# difference between them comes from the edit. Strength 0 must give the same tokens as no hook at all.
-# To keep the wait short, this cell stops at 200 tokens.
+# difference between them comes from the edit. Strength 0 must give the same tokens as no hook at all. A
+# small edit often changes no token either; if so, try another problem. To keep the wait short, this
+# cell stops at 200 tokens.
 
 # %%
 number, problem = 1, run.scored[0]  # Try other latents and problems.
@@ -221,12 +224,13 @@ for name in edits:
 assert live["α = 0"] == live["no hook"]
 
 # %% [markdown]
-# One problem is an anecdote. The next cell answers every scored problem under every edit, each of
-# which we call an *arm*. A problem has the same seed in all arms, and the same limit on its length,
-# the *cap*. On a GPU this takes a while, so read ahead.
+# One problem is an anecdote. The next cell answers every scored problem under every edit, each of which
+# we call an *arm*. The arm with α = 0 is the *baseline*. A problem has the same seed in all arms, and
+# the same limit on its length, the *cap*. On a GPU this takes a while, so read ahead.
 #
-# It then checks those replies against your functions. If they were sampled under your edit, they
-# should be at least as likely with it as without it.
+# It then checks those replies against your functions. If they were sampled under your edit, they should
+# be at least as likely with it as without it. The cell prints minus their log-probability, in *nats*,
+# so lower means more likely.
 
 # %%
 advance(run, "intervene")
@@ -423,8 +427,9 @@ unchanged = effects[(effects["strength"] == 0) & (effects["metric"] != "boxed")]
 assert (unchanged[["value", "low", "high"]].fillna(0) == 0).all(axis=None)
 
 # %% [markdown]
-# An interval of no width means that no problem changed, and not that none ever would. With this many
-# intervals, expect about one in twenty of those with no true effect to miss zero.
+# Each panel has its own scale, so read its axis beside the paper's table before you call a slope large.
+# An interval of no width means that no problem changed by enough to show, and not that none ever would.
+# With this many intervals, expect about one in twenty of those with no true effect to miss zero.
 #
 # Counts can hide what really happened, so read some replies. Find one that the edit changed, and see
 # where it first departs from the baseline. Would you describe it as the paper does, as a model trying
@@ -445,7 +450,8 @@ trace_reader(run, scores)
 # | The latent is a bias: only its level matters | **hold it at its mean** | only zeroing harms |
 # | The SAE's error did it | **the reconstruction**, with and without the latent | both harm |
 #
-# **Predict** which control will look most like the real suppression.
+# The figure also has a forced `</think>`, which is explained below. **Predict** which control will look
+# most like the real suppression.
 
 # %%
 plots.show(
@@ -453,13 +459,14 @@ plots.show(
 )
 
 # %% [markdown]
-# "The suppression's interval excludes zero and the control's does not" is no test that the two
-# differ. For that, compare them directly, problem by problem. Here the control takes the place of the
-# baseline.
+# "The suppression's interval excludes zero and the control's does not" is no test that the two differ.
+# For that, compare them directly, problem by problem. Here the control takes the place of the baseline.
+# In the reconstruction's row, the reconstruction without the latent is compared with the one that keeps
+# it.
 
 # %%
 specific = scoring.specific_table(scores, paired_change)
-table = scoring.readable(specific, scoring.TABLE_4, ["rank", "against"])
+table = scoring.readable(specific, scoring.TABLE_4, ["no.", "against"])
 show_table(table, "Suppression against each control", run.caption)
 
 # %% [markdown]
@@ -501,9 +508,9 @@ show_table(table, "With and without a forced </think>", run.caption)
 # control**: an edit so large that something must break. If the metrics do not move even then, the
 # fault is in the experiment.
 #
-# So go far beyond switching the latent off, to $\alpha = 30$, on about a dozen problems. Beside it goes
-# a random direction that is pushed just as hard. This cell stops at 200 tokens, so a model that thinks
-# for longer than that can show a change only in its densities and Distinct-1.
+# So go far beyond switching the latent off, on about a dozen problems: $\alpha = 30$ turns $z$ into
+# $-29z$. Beside it goes a random direction that is pushed just as hard. This cell stops at 200 tokens,
+# so a model that thinks for longer than that can show a change only in its densities and Distinct-1.
 #
 # **Predict:** will the damage look like the paper's Table 4? Will the random direction's?
 

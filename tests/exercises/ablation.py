@@ -82,6 +82,7 @@ CASES = {
             ),
             Mistake("log_softmax", "softmax", "These are probabilities"),
             Mistake(".mean(1)", ".sum(1)", "were summed"),
+            Mistake("log_softmax(1)", "softmax(1).log()", "stay in logs"),
             Mistake("log_softmax(1)", "log_softmax(0)", "over the batch"),
         ],
     ),

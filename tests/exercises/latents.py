@@ -114,6 +114,7 @@ CASES = {
         lambda z, W_dec, readout: torch.einsum("l,ld,d->l", z, W_dec, readout),
         [
             Mistake("z * (", "(", "silent latent"),
+            Mistake("z * (", "(z > 0) * (", "multiply by its activation"),
             Mistake("z * (", "z @ (", "That is the total"),
             Mistake("@ readout)", "@ readout) / (z @ W_dec @ readout)", "fractions"),
             Mistake("z * (W_dec @ readout)", "(z @ W_dec) * readout", "each dimension"),

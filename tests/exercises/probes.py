@@ -77,6 +77,8 @@ CASES = {
             Mistake("[rows, last]", "[rows, -1]", "read at their padding"),
             Mistake("mask.sum", "(tokens != model.tokenizer.pad_token_id).sum", "one token early"),
             Mistake("hook_resid_post", "hook_resid_pre", "blocks' inputs"),
+            Mistake("max(layers) + 1", "max(layers)", "stop before it"),
+            Mistake("for name in names]", "for name in cache]", "aliases"),
             Mistake("for layer in layers", "for layer in sorted(layers)", "order"),
         ],
     ),
