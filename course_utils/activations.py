@@ -63,9 +63,13 @@ def tokens_a_pass(device: str | torch.device) -> int:
 def like_lengths(lengths: Sequence[int], device: str | torch.device) -> list[list[int]]:
     """Group the numbers of sequences into batches that need little padding, longest first."""
     batches: list[list[int]] = []
+    width = 0
     for number in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
-        if not batches or (len(batches[-1]) + 1) * lengths[batches[-1][0]] > tokens_a_pass(device):
+        # A batch closes early, when a quarter full, ahead of a row that would be much padded.
+        room = tokens_a_pass(device) / (1 if lengths[number] > 0.85 * width else 4)
+        if not batches or (len(batches[-1]) + 1) * width > room:
             batches.append([])
+            width = lengths[number]
         batches[-1].append(number)
     return batches
 

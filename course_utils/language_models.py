@@ -4,6 +4,7 @@ import torch
 from transformer_lens.model_bridge import TransformerBridge
 
 from course_utils.devices import default_device
+from course_utils.linear_layers import use_onednn
 from course_utils.recorded import digest
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -12,6 +13,7 @@ SMOLLM2 = "HuggingFaceTB/SmolLM2-360M-Instruct"
 def load_language_model(name: str = SMOLLM2) -> TransformerBridge:
     """The frozen model in float32, on a GPU if there is one."""
     model = TransformerBridge.boot_transformers(name, device=default_device(), dtype=torch.float32)
+    use_onednn(model)
     return model.eval().requires_grad_(False)
 
 

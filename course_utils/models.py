@@ -15,6 +15,7 @@ from sae_lens import SAE, SAETransformerBridge
 
 from course_utils.devices import default_device
 from course_utils.files import DATA
+from course_utils.linear_layers import use_onednn
 from course_utils.prompts import GPT2_NAMES, require_fit
 
 Site = Literal["residual", "attention"]
@@ -83,7 +84,7 @@ def load_gpt2_with_sae(
     processing = sae.cfg.metadata.model_from_pretrained_kwargs or {}
     model = SAETransformerBridge.boot_transformers("gpt2", device=device, **processing)
     require_fit(model, sae)
-    model.requires_grad_(False)
+    use_onednn(model.requires_grad_(False))
     sae.requires_grad_(False)
     name = f"GPT-2 small, {release} at {sae.cfg.metadata.hook_name}"
     return Loaded(model, sae, latent, name, source, release, folder, _fingerprint(sae))

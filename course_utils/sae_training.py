@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from course_utils.devices import default_device, fastest_dtype, shortlist_dtype
+from course_utils.linear_layers import use_onednn
 from course_utils.recorded import digest
 from course_utils.reference.training import k_schedule
 from course_utils.sae_bos import add_bos_latent, is_outlier
@@ -54,6 +55,7 @@ def train_sae(
     model = SAETransformerBridge.boot_transformers(
         settings.model, device=device, dtype=dtype, center_writing_weights=settings.center
     )
+    use_onednn(model)
     if settings.context > model.cfg.n_ctx:
         raise ValueError(f"context is over {settings.model}'s limit of {model.cfg.n_ctx} tokens.")
     data = split_windows(

@@ -18,8 +18,8 @@ from transformers import (
 )
 
 from course_utils.devices import fastest_dtype
+from course_utils.linear_layers import pack_linear_layers
 from course_utils.reasoning import pocket
-from course_utils.reasoning.packing import pack_linear_layers
 from course_utils.reasoning.profiles import Profile
 from course_utils.reasoning.slots import ATTENTION
 from course_utils.reference.traces import mode_prompt

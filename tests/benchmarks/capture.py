@@ -3,6 +3,7 @@
 import random
 
 import torch
+from sae_lens import SAETransformerBridge
 
 from course_utils.activations import capture_ragged
 from course_utils.models import load_gpt2_with_sae
@@ -19,24 +20,27 @@ def transformer_lens(model, texts, batch):
     found = []
     for first in range(0, len(texts), batch):
         some = texts[first : first + batch]
-        cache = model.run_with_cache(pad_right(model, some)[0], names_filter=HOOK, stop_at_layer=9)[
-            1
-        ]
+        tokens, _ = pad_right(model, some)
+        _, cache = model.run_with_cache(tokens, names_filter=HOOK, stop_at_layer=9)
         found += [x[1 : 1 + len(text)] for x, text in zip(cache[HOOK], some, strict=True)]
     return found
 
 
 @torch.no_grad()
 def run():
-    model = load_gpt2_with_sae("bundled").model
+    model = load_gpt2_with_sae("bundled", device="cpu").model
     paragraphs = [line for text, _ in load_texts() for line in text.split("\n") if line.strip()]
     everything = [model.tokenizer.encode(p, add_special_tokens=False) for p in paragraphs]
     random.Random(0).shuffle(everything)
-    transformer_lens(model, everything[-4:], 4)
+    plain = SAETransformerBridge.boot_transformers(
+        "gpt2", device="cpu", center_writing_weights=True
+    )
+    transformer_lens(plain, everything[-4:], 4)
+    dict(capture_ragged(model, everything[-4:], HOOK))
     for count in (24, 240):
         texts = everything[:count]
         ours, found = timed(lambda texts=texts: dict(capture_ragged(model, texts, HOOK)))
-        peers = {batch: timed(transformer_lens, model, texts, batch) for batch in BATCHES}
+        peers = {batch: timed(transformer_lens, plain, texts, batch) for batch in BATCHES}
         for number, x in enumerate(peers[8][1]):
             torch.testing.assert_close(found[number], x, atol=2e-3, rtol=1e-3)
         times = ", ".join(

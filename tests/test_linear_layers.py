@@ -1,0 +1,49 @@
+"""Rerouted linear layers against PyTorch's own."""
+
+from copy import deepcopy
+
+import pytest
+import torch
+from transformers.pytorch_utils import Conv1D
+
+from course_utils.linear_layers import use_onednn
+
+
+@pytest.fixture
+def models():
+    torch.manual_seed(0)
+    plain = torch.nn.Sequential(Conv1D(7, 5), torch.nn.Linear(7, 3, bias=False))
+    plain[0].bias.data.normal_()
+    use_onednn(fast := deepcopy(plain))
+    return plain, fast
+
+
+@pytest.mark.parametrize("shape", [(5,), (0, 5), (4, 5), (2, 6, 5)])
+@torch.no_grad()
+def test_the_values_are_the_same_and_follow_the_weights(models, shape):
+    x = torch.randn(*shape, 2)[..., 0]  # Not contiguous.
+    plain, fast = map(deepcopy, models)
+    for _ in range(2):
+        torch.testing.assert_close(fast(x), plain(x))
+        for model in (plain, fast):
+            model[0].weight[1] += 3
+    torch.testing.assert_close(fast.double()(x.double()), plain.double()(x.double()))
+
+
+def test_gradients_reach_the_weights_and_a_frozen_models_input(models):
+    x, found = torch.randn(4, 5), []
+    for model in models:
+        model(x).square().sum().backward()
+        own = x.clone().requires_grad_()
+        model.requires_grad_(False)(own).square().sum().backward()
+        found.append([own.grad, *(weight.grad for weight in model.parameters())])
+    torch.testing.assert_close(*found)
+
+
+def test_onednn_is_never_given_a_slice(bundled, monkeypatch):
+    def product(x, weight, bias):
+        assert weight.is_contiguous() or weight.T.is_contiguous()
+        return torch.nn.functional.linear(x, weight, bias)
+
+    monkeypatch.setattr("course_utils.linear_layers._product", product)
+    assert bundled.model("The cat").isfinite().all()
