@@ -17,9 +17,8 @@ def fastest_dtype(device: str) -> torch.dtype:
 
 
 def shortlist_dtype(device: str) -> torch.dtype:
-    """The fastest format for a product that may be rough: on older x86 processors, int8."""
-    dtype = fastest_dtype(device)
-    return torch.int8 if has_onednn(device) and dtype == torch.float32 else dtype
+    """The fastest format for a product that may be rough: on x86 processors, int8."""
+    return torch.int8 if has_onednn(device) else fastest_dtype(device)
 
 
 def has_onednn(device: str) -> bool:

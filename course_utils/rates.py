@@ -48,7 +48,7 @@ def table_html(table: pd.DataFrame) -> str:
     """Every cell as text: neither HTML nor a formula is rendered."""
     with pd.option_context("display.max_colwidth", None):
         html = table.rename_axis(columns=[None] * table.columns.nlevels).to_html(border=0)
-    html = re.sub(r"(?<=\d) to (?=-?\d)", "&nbsp;to&nbsp;", html)  # An interval stays on one line.
+    html = re.sub(r" (to|=) (?=-?\d)", r"&nbsp;\1&nbsp;", html)  # An interval stays on one line.
     return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
 
 

@@ -29,11 +29,11 @@ def top_latents(
     scores = scratch.resize_(len(x), len(W))
     if dtype == torch.float32 or len(W) < WORTH_A_SHORTLIST * places:
         return wide_topk(torch.addmm(b, x, W.T, out=scores), k)
+    rough = scores.view(-1).view(torch.bfloat16)[: scores.numel()]
     if dtype == torch.int8:
-        _int8_product(x, W, b, out=scores)
+        scores = _int8_product(x, W, b, out=rough.view(len(W), len(x))).T
     else:
-        scores = scores.view(-1).view(dtype)[: scores.numel()].view(scores.shape)
-        torch.addmm(b.to(dtype), x.to(dtype), W.to(dtype).T, out=scores)
+        scores = torch.addmm(b.to(dtype), x.to(dtype), W.to(dtype).T, out=rough.view_as(scores))
     shortlist = wide_topk(scores, places)[1]
     values, chosen = (row_dots(x, W, shortlist) + b[shortlist]).topk(k, sorted=False)
     return values, shortlist.gather(1, chosen)
@@ -46,7 +46,9 @@ def wide_topk(scores: Float[Tensor, "batch width"], k: int, group: int = 16) -> 
         return scores.topk(k, sorted=False)
     columns = torch.arange(scores.shape[1], device=scores.device)
     grouped = scores[:, : group * groups].unflatten(1, (group, groups))
-    best = grouped.amax(1).topk(k, sorted=False).indices
+    # amax is slow unless its result's last dimension is the one that is contiguous in memory.
+    maxima = grouped.amax(1) if scores.stride(1) == 1 else grouped.permute(1, 2, 0).amax(0).T
+    best = maxima.contiguous().topk(k, sorted=False).indices
     members = (best[:, None] + groups * columns[:group, None]).flatten(1)
     members = torch.cat([members, columns[group * groups :].expand(len(scores), -1)], dim=1)
     values, chosen = scores.gather(1, members).topk(k, sorted=False)
@@ -67,19 +69,21 @@ def _int8_product(
     x: Float[Tensor, "batch d_in"],
     W: Float[Tensor, "d_sae d_in"],
     b: Float[Tensor, " d_sae"],
-    out: Float[Tensor, "batch d_sae"],
-) -> None:
-    """About x Wᵀ + b, by oneDNN's integer product for x86, on as many latents as fit the cache."""
+    out: Float[Tensor, "d_sae batch"],
+) -> Float[Tensor, "d_sae batch"]:
+    """About W xᵀ + b, by oneDNN's integer product for x86, on as many latents as fit the cache."""
     # A few dimensions of a residual stream are far larger than the rest. Let W bear half of that.
     spread = x.abs().amax(0).sqrt().clamp(min=1e-12)
     x = x / spread
-    x_step = max(x.abs().max().item(), 1e-12) / 127
-    x_bytes = (x / x_step + 128).round().to(torch.uint8)
-    for rows, bias, part in zip(W.split(1024), b.split(1024), out.split(1024, 1), strict=True):
+    steps = x.abs().amax(1).clamp(min=1e-12) / 63  # Seven bits: AVX2 adds two products in sixteen.
+    # oneDNN is slow to lay out the side that it calls the weights, so x, the smaller, takes that part.
+    packed = torch.ops.onednn.qlinear_prepack((x / steps[:, None]).round().to(torch.int8), None)
+    zeros = torch.zeros_like(steps).long()
+    for rows, bias, part in zip(W.split(512), b.split(512), out.split(512), strict=True):
         scaled = rows * spread
-        # Seven bits, since AVX2 adds two products in sixteen.
-        steps = scaled.abs().amax(1).clamp(min=1e-12) / 63
-        W_bytes = scaled.div_(steps[:, None]).round_().to(torch.int8)
-        packed = torch.ops.onednn.qlinear_prepack(W_bytes, None)
-        inputs = (x_bytes, x_step, 128, packed, steps, torch.zeros_like(steps).long(), bias)
-        part.copy_(torch.ops.onednn.qlinear_pointwise(*inputs, 1.0, 0, out.dtype, "none", [], ""))
+        step = scaled.abs().amax(1, keepdim=True).clamp(min=1e-12) / 127
+        W_bytes = scaled.mul_(1 / step).add_(128.5).to(torch.uint8)  # The half is for rounding.
+        inputs = (W_bytes, 1.0, 128, packed, steps, zeros, None)
+        product = torch.ops.onednn.qlinear_pointwise(*inputs, 1.0, 0, torch.float32, "none", [], "")
+        part.copy_(product.mul_(step).add_(bias[:, None]))
+    return out

@@ -119,7 +119,7 @@ class TopKTrainer:
 
 def _blocks(starts: Int[Tensor, " d_sae"], entries: int, W: Tensor) -> list[tuple[slice, slice]]:
     """Ranges of latents, each with its range of sorted entries; on a CPU, small enough to cache."""
-    size = len(W) if W.is_cuda else max(1, 2**20 // W.shape[1])
+    size = len(W) if W.is_cuda else max(1, 2**19 // W.shape[1])
     edges = [*starts[::size].tolist(), entries]
     return [
         (slice(i * size, (i + 1) * size), slice(*edges[i : i + 2])) for i in range(len(edges) - 1)

@@ -533,7 +533,7 @@ replies = steered_replies(model, prompts, [Steer(layer, s * vector) for s in STR
 fluency = recorded_fluency(reply_fluency, model, prompts, replies)
 
 right = [rate_interval(sum(map(gives_answer, row, wanted)), len(row)) for row in replies]
-measures = {"accuracy": right, "fluency, nats a token": map(mean_interval, fluency)}
+measures = {"accuracy": right, "fluency, nats per token": map(mean_interval, fluency)}
 table = pd.concat(
     interval_table(dict(zip(STRENGTHS, values, strict=True)), "strength", "value").assign(of=name)
     for name, values in measures.items()
@@ -541,7 +541,7 @@ table = pd.concat(
 figure = px.line(table, x="strength", facet_row="of", markers=True, **error_bars(table, "value"))
 figure.update_xaxes(type="category").update_yaxes(matches=None).layout.annotations = []
 figure.update_yaxes(title="accuracy", tickformat=".0%", row=2)
-figure.update_yaxes(title="fluency, nats a token", row=1)
+figure.update_yaxes(title="fluency, nats per token", row=1)
 plots.show(figure, "Accuracy and fluency, with 95% intervals", f"{MODEL}, layer {layer}", 520)
 
 print(f"Replies to {split.tune[1][0]!r} and {split.tune[2][0]!r} ({MODEL})")

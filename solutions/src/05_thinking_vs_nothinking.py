@@ -67,10 +67,8 @@ PROFILE = os.environ.get("COURSE_PROFILE", "auto")  # "auto", a profile, or a ru
 
 run = open_run(PROFILE)
 reasoner, tokenizer, profile = run.reasoner, run.tokenizer, run.profile
-print(run.caption)
-run.problems.groupby("set", sort=False).agg(
-    problems=("answer", "size"), example=("question", "first")
-)
+table = run.problems.groupby("set", sort=False)["question"].agg(problems="size", example="first")
+show_table(table, "The problems", run.caption)
 
 # %% tags=["solution"]
 from course_utils.reasoning.choosing import RECORDED
@@ -190,9 +188,10 @@ if recorded:
 #
 # ## 2 · Train an SAE as the paper does
 #
-# The SAE reads the residual stream on generated tokens only, after the 13th of R1-Distill's 28 blocks.
-# The paper picks the middle because early blocks are busy with spelling and syntax, and late ones with
-# the next token; it tries no other. The SAE keeps the $K$ largest pre-activations of each token:
+# The SAE reads the residual stream on generated tokens only, after the 13th of R1-Distill's 28 blocks
+# (captions count from 0, and the pocket reasoner is read at the same depth). The paper picks the middle
+# because early blocks are busy with spelling and syntax, and late ones with the next token; it tries no
+# other. The SAE keeps the $K$ largest pre-activations of each token:
 #
 # $$z = \text{ReLU}\big(\text{TopK}((x - b_\text{dec})\,W_\text{enc} + b_\text{enc})\big) \qquad
 # \hat{x} = z\,W_\text{dec} + b_\text{dec} \qquad \text{loss} = \lVert x - \hat{x} \rVert^2$$
