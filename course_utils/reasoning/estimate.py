@@ -43,10 +43,9 @@ def estimate(profile: Profile) -> str:
     tested = sum(counts[name] for name in DIFFICULTIES)
     room = (counts["Easy"] // 2, counts["Medium"], counts["Hard"])
     scored, n_arms = sum(min(profile.scored, n) for n in room), len(arms(profile))
+    training = counts["Training"]
     tokens = {
-        f"{counts['Training']:,} training problems in 2 modes": 2
-        * counts["Training"]
-        * profile.train_length,
+        f"{training:,} training problems in 2 modes": 2 * training * profile.train_length,
         f"{tested:,} test problems in {len(MODES)} modes": len(MODES) * tested * profile.cap,
         f"{scored:,} scored problems in {n_arms} arms": n_arms * scored * profile.cap,
     }
@@ -58,14 +57,12 @@ def estimate(profile: Profile) -> str:
         for length in (profile.cap, profile.train_length)
     ) * cache_bytes_a_token(shape, dtype)
     saes = len(recipes(profile)) * 2 * d * profile.latents  # Their weights, counted in numbers.
+    buffers = 4 * profile.buffer * d
+    a_reply = profile.cap * profile.k * 6 + profile.latents * 8  # Its codes, and its totals.
     memory = {
         f"generating, in {str(dtype).removeprefix('torch.')}": model + cache,
-        "training, with gradients, Adam and two buffers": model
-        + 16 * saes
-        + 4 * profile.buffer * d,
-        "observing, in the CPU's memory": 3
-        * tested
-        * (profile.cap * profile.k * 6 + profile.latents * 8),
+        "training, with gradients, Adam and two buffers": model + 16 * saes + buffers,
+        "observing, in the CPU's memory": 3 * tested * a_reply,
     }
     disk = {
         "traces": sum(tokens.values()) * BYTES_A_STORED_TOKEN,

@@ -84,9 +84,9 @@ def load_reasoner(
         if weight.ndim == 1:  # Few, and not rounded differently on each machine by a merged LoRA.
             digest.update(weight.float().cpu().numpy())
     pack_linear_layers(model)
+    source = pocket.BASE if profile.model == "pocket" else profile.model
     identity = {
-        "revision": revision
-        or _revision(pocket.BASE if profile.model == "pocket" else profile.model),
+        "revision": revision or _revision(source),
         "precision": str(dtype).removeprefix("torch."),
         "weights": digest.hexdigest()[:16],
     }

@@ -44,7 +44,8 @@ class Run(Folder):
     @property
     def caption(self) -> str:
         """Names the weights, under every figure and table."""
-        return f"{self.model_name}, the {self.profile.name} run's SAEs of {self.profile.latents:,} latents"
+        profile = self.profile
+        return f"{self.model_name}, the {profile.name} run's SAEs of {profile.latents:,} latents"
 
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerBase:

@@ -81,9 +81,8 @@ def _attention(
     """A model that is called without `slots` behaves as it always did."""
     if slots is None:
         return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
-    return slots.attend(
-        module.layer_idx, query, torch.stack([key, value]), mask, module.scaling
-    ), None
+    new = torch.stack([key, value])
+    return slots.attend(module.layer_idx, query, new, mask, module.scaling), None
 
 
 AttentionInterface.register(ATTENTION, _attention)

@@ -148,9 +148,8 @@ class _Learner:
         wanted = np.repeat([t.mode in recipe.modes for t in texts], [len(t.tokens) for t in texts])
         order = np.random.default_rng([recipe.seed, turn]).permutation(wanted.nonzero()[0])
         first = epoch * sum(self.steps) + sum(self.steps[:number])
-        for step, batch in enumerate(
-            row_of[order].split(recipe.batch)[: self.steps[number]], first
-        ):
+        batches = row_of[order].split(recipe.batch)[: self.steps[number]]
+        for step, batch in enumerate(batches, first):
             k = k_schedule(step, sum(self.steps), profile.k_start, profile.k)
             if len(own := batch[batch >= 0]):
                 trainer.backward(rows[own].float() / self.scale, k)
