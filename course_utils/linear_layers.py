@@ -22,7 +22,7 @@ def use_onednn(model: nn.Module) -> None:
                 layer.forward = partial(_forward, layer)
 
 
-def _forward(layer: nn.Linear, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
+def _forward(layer: nn.Linear | Conv1D, x: Float[Tensor, "... d_in"]) -> Float[Tensor, "... d_out"]:
     weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
     learning = torch.is_grad_enabled() and any(t.requires_grad for t in (x, *layer.parameters()))
     plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
