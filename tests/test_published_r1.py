@@ -19,9 +19,7 @@ def tokenizer():
     try:
         return load_tokenizer(PROFILE.model)
     except OSError as refusal:
-        pytest.skip(
-            f"The hub did not give us {PROFILE.model} ({type(refusal.__cause__).__name__})."
-        )
+        pytest.skip(str(refusal).partition("\n")[0])
 
 
 def test_the_prompt_has_one_bos_and_one_think(tokenizer):

@@ -124,10 +124,10 @@ assert latents == list(target_table(run)["latent"])
 #
 # ## 2 · The hook
 #
-# A *hook* is a function that edits a block's output while the model runs. The paper's scales a latent
-# by $1 - \alpha$, for strengths $\alpha$ of 0.1, 0.3, 0.5 and 1, and only "within the thinking block".
-# In a batch, one reply may be thinking while its neighbour is already answering, so that has to be
-# decided for each row.
+# A *hook* is a function that edits a block's output while the model runs. The paper's hook scales a
+# latent by $1 - \alpha$, for strengths $\alpha$ of 0.1, 0.3, 0.5 and 1, and only "within the thinking
+# block". In a batch, one reply may be thinking while its neighbour is already answering, so that has to
+# be decided for each row.
 #
 # ### Exercise 2: where the hook acts
 #
