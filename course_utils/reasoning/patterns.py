@@ -18,7 +18,7 @@ from transformers import PreTrainedTokenizerBase
 from course_utils.highlights import Examples, make_example
 from course_utils.intervals import Interval
 from course_utils.reasoning.observing import View
-from course_utils.reasoning.profiles import DIFFICULTIES
+from course_utils.reasoning.profiles import DIFFICULTIES, TOP
 from course_utils.reference.volumes import (
     feature_sources,
     intensity_summary,
@@ -88,7 +88,7 @@ def category_shares(
     view: View,
     tokenizer: PreTrainedTokenizerBase,
     category: Callable = token_category,
-    latents: int | None = 20,
+    latents: int | None = TOP,
 ) -> Float[Tensor, "draw difficulty category"]:
     """Table 2: of the tokens on which any of the first `latents` fires, or of all if that is None."""
     used = {token for trace in view.traces for token in trace.tokens}

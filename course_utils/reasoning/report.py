@@ -19,18 +19,22 @@ from course_utils.reasoning.run import Run
 
 class _Page(NamedTuple):
     run: Run
-    parts: list[tuple[str, str, str]]  # A title, its CSV's name if it has one, and its HTML.
+    parts: list[tuple[str, str, str]]  # A title, its CSV's name, and its HTML.
 
     def table(self, title: str, name: str, numbers: pd.DataFrame, shown: pd.DataFrame) -> None:
-        self._save(name, numbers)
-        self.parts.append((title, name, table_html(shown)))
+        self.add(title, name, numbers, table_html(shown))
 
     def figure(
         self, title: str, name: str, numbers: pd.DataFrame, figure: go.Figure, height: int = 420
     ) -> None:
-        self._save(name, numbers)
         figure.update_layout(template=plots.TEMPLATE, height=height, margin={"t": 40})
-        self.parts.append((title, name, figure.to_html(full_html=False, include_plotlyjs=False)))
+        self.add(title, name, numbers, figure.to_html(full_html=False, include_plotlyjs=False))
+
+    def add(self, title: str, name: str, numbers: pd.DataFrame, html: str) -> None:
+        """Parts with one name show the same numbers, so only the first writes them."""
+        if all(name != earlier for _, earlier, _ in self.parts):
+            self._save(name, numbers)
+        self.parts.append((title, name, html))
 
     def _save(self, name: str, numbers: pd.DataFrame) -> None:
         cells = numbers.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
@@ -83,10 +87,9 @@ def _observation(page: _Page) -> None:
     for name in PAPER_VIEWS:
         examples = patterns.contexts(views[name], run.tokenizer)
         rows = [(one.source, one.value, one.pieces[one.focus or 0], one.text) for one in examples]
-        file = f"table_3_{name.lower()}"
-        page._save(file, pd.DataFrame(rows, columns=["problem", "activation", "token", "context"]))
+        numbers = pd.DataFrame(rows, columns=["problem", "activation", "token", "context"])
         title = f"Table 3: contexts of {name}'s top latent, {views[name].top[0]}"
-        page.parts.append((title, file, examples._repr_html_()))
+        page.add(title, f"table_3_{name.lower()}", numbers, examples._repr_html_())
 
     rates, seeds = tables.rate_table(views), tables.seed_table(run, views)
     page.figure("Control: firing rates", "firing_rates", rates, figures.rate_figure(rates))
