@@ -61,6 +61,7 @@ from course_utils.word_lists import MATH_SYMBOLS, REASONING_WORDS
 #
 # A run is saved as it goes, in Colab on your Google Drive. After a disconnect, run the notebook again
 # and it carries on. To change a setting, pass it as well: `open_run(PROFILE, precision="float32")`.
+# That makes a separate run, so pass the same in notebook 06.
 
 # %%
 PROFILE = os.environ.get("COURSE_PROFILE", "auto")  # "auto", a profile, or a run's folder
@@ -147,7 +148,7 @@ check(split_reply)
 
 # %% [markdown]
 # Now sample one reply to each of your prompts, at the temperature that DeepSeek advises. To keep the
-# wait short, this cell stops at 1,000 tokens.
+# wait short, this cell stops at 1,000 tokens, or at the cap if that is lower.
 
 # %%
 jobs = [Job(prompt, seed=0, cap=min(profile.cap, 1000)) for prompt in prompts.values()]
@@ -312,7 +313,8 @@ show_table(observation_tables.quality_table(views), "The SAEs on the test replie
 # Two quick calculations put the paper's SAEs in proportion. It defends its $C = 65{,}536$ latents by a
 # scaling law $C \propto Z^\gamma$ in the number of training tokens $Z$, with $\gamma$ between 0.60 and
 # 0.65, and finds 0.60 and 0.62 for its own two. See what it takes to get those numbers, and how much a
-# test like that can reject. The second shows why our trainer computes activations as it needs them.
+# test like that can reject. The second calculation shows why our trainer computes activations as it
+# needs them.
 
 # %%
 for tokens in (108e6, 65e6, 30e6):
@@ -398,7 +400,7 @@ assert all(torch.equal(leading_latents(v.volume, v.tokens, 20), v.top) for v in 
 #
 # At each difficulty, each of the 20 latents has a mean activation over all tokens. Figure 1 shows the
 # mean, the maximum and the standard deviation of those 20. The paper finds about 9, 75 and 19 in
-# Thinking, against 11.7, 60 and 17.5 in NoThinking, and reads that as "sparse and intense" against
+# Thinking, against 11.7, 60 and 17.5 in NoThinking, and reads that as "sparse and high-intensity" against
 # "diffuse".
 #
 # <details><summary>Hint</summary>
