@@ -3,7 +3,7 @@ BIN := .venv/bin
 # `make test PINS=` takes the newest libraries instead of the tested ones.
 PINS ?= --constraint .constraints.txt
 
-.PHONY: run test test-published test-colab lint bench
+.PHONY: run test test-published test-smollm3 test-colab lint bench
 
 # Without "./", JupyterLab would take "workspace" for one of its subcommands.
 run: .venv/.has-lab
@@ -11,13 +11,16 @@ run: .venv/.has-lab
 	$(BIN)/jupyter lab --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) ./workspace
 
 test: .venv/.has-test
-	COURSE_SAE=bundled COURSE_PROFILE=pocket $(BIN)/pytest --nbval -m "not published"
+	COURSE_SAE=bundled COURSE_PROFILE=pocket $(BIN)/pytest --nbval -m "not published and not slow"
 
 # The published weights give other numbers, so only the assertions are tested, not the saved text.
 # Solutions 05 and 06 use R1-Distill only where there is a GPU, and a cell may then take an hour.
 test-published: .venv/.has-test
 	COURSE_SAE=published COURSE_PROFILE=auto CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES-0} \
 		$(BIN)/pytest --nbval-lax --nbval-cell-timeout=14400 tests/test_published*.py solutions/0[3-6]*.ipynb
+
+test-smollm3: .venv/.has-test
+	$(BIN)/pytest -m slow tests/test_smollm3_weights.py
 
 test-colab: .venv/.has-test
 	$(BIN)/python -m tests.colab

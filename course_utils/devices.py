@@ -1,10 +1,38 @@
 """Which device and number format to compute with."""
 
+import gc
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
 import torch
 
 
 def default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def free_memory(device: str) -> int:
+    """In bytes, counting what PyTorch holds for reuse."""
+    if torch.device(device).type != "cuda":
+        return psutil.virtual_memory().available
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
+
+
+@contextmanager
+def releasing_memory() -> Iterator[None]:
+    """Give memory back afterwards. A notebook keeps its last traceback, and every tensor in it."""
+    try:
+        yield
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
+    finally:
+        if torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()
 
 
 def fastest_dtype(device: str) -> torch.dtype:

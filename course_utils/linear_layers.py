@@ -1,6 +1,6 @@
-"""Faster float32 linear layers for x86 processors.
+"""Faster linear layers for x86 processors.
 
-PyTorch gives these products to MKL, which on AMD processors is half as fast as the oneDNN that it
+PyTorch gives float32 products to MKL, which on AMD processors is half as fast as the oneDNN that it
 also carries. The results differ only by rounding.
 """
 
@@ -11,12 +11,12 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from course_utils.devices import has_onednn
+from course_utils.devices import fastest_dtype, has_onednn
 
 
 def use_onednn(model: nn.Module) -> None:
     """Reroute each linear layer's product. Its weights, hooks and gradients work as before."""
-    if _helps(model):
+    if _helps(model, torch.float32):
         for layer in model.modules():
             if type(layer) in (nn.Linear, Conv1D):  # GPT-2's Conv1D is a transposed Linear.
                 layer.forward = partial(_forward, layer)
@@ -38,7 +38,7 @@ def pack_linear_layers(model: nn.Module) -> None:
 
     A product rearranges its weights on every call. This does it once, and keeps only that copy.
     """
-    if _helps(model):
+    if _helps(model, torch.float32, fastest_dtype("cpu")):
         for name in [name for name, part in model.named_modules() if isinstance(part, nn.Linear)]:
             model.set_submodule(name, _Packed(model.get_submodule(name)))  # type: ignore[arg-type]
 
@@ -59,6 +59,6 @@ def _product(
     return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
-def _helps(model: nn.Module) -> bool:
+def _helps(model: nn.Module, *dtypes: torch.dtype) -> bool:
     weight = next(model.parameters())
-    return has_onednn(weight.device.type) and weight.dtype == torch.float32
+    return has_onednn(weight.device.type) and weight.dtype in dtypes

@@ -12,7 +12,7 @@ from sae_lens.saes.sae import SAEMetadata
 from course_utils.files import replacing
 from course_utils.models import quiet_about_model_kwargs
 from course_utils.sae_settings import TrainSettings
-from course_utils.sae_step import TopKTrainer, Weights
+from course_utils.sae_step import Weights
 
 FORMAT_VERSION = 1
 
@@ -22,7 +22,7 @@ class RunFolder:
 
     def __init__(self, path: Path, settings: TrainSettings) -> None:
         self.path, self.settings = path, settings
-        self._file, self._checkpoint = path / "training.json", path / "checkpoint.pt"
+        self._file, self.checkpoint = path / "training.json", path / "checkpoint.pt"
         self._record: dict[str, Any] = {}
         if not self._file.exists():
             if path.is_file() or any(path.glob("[!.]*")):
@@ -45,19 +45,6 @@ class RunFolder:
             format_version=FORMAT_VERSION, settings=asdict(self.settings), text=text_fingerprint
         )
 
-    def save_progress(self, trainer: TopKTrainer, buffers_done: int) -> None:
-        state = [buffers_done, *trainer.state()]
-        with replacing(self._checkpoint) as scratch, scratch.open("wb") as file:
-            torch.save(state, file)
-
-    def restore_progress(self, trainer: TopKTrainer) -> int:
-        """Load the checkpoint, if there is one, and return how many buffers it has seen."""
-        if not self._checkpoint.exists():
-            return 0
-        buffers_done, *state = torch.load(self._checkpoint, "cpu", weights_only=True)
-        trainer.restore(*state)
-        return buffers_done
-
     def save_sae(self, weights: Weights, half: bool) -> TopKSAE:
         settings = self.settings
         metadata = SAEMetadata(
@@ -73,7 +60,7 @@ class RunFolder:
 
     def finish(self, **results: Any) -> None:
         self._write(**results)
-        self._checkpoint.unlink()
+        self.checkpoint.unlink()
 
     def _write(self, **entries: Any) -> None:
         self._record |= entries
@@ -82,13 +69,14 @@ class RunFolder:
 
 
 def save_topk_sae(
-    weights: Weights, k: int, metadata: SAEMetadata, path: Path, half: bool
+    weights: Weights, k: int, metadata: SAEMetadata, path: Path, half: bool, centred: bool = True
 ) -> TopKSAE:
     """Save in SAELens's format, and return the SAE as it will load in float32."""
     d_sae, d_in = weights.W_dec.shape
     heads = "hook_z" if metadata.hook_name.endswith("hook_z") else "none"
+    options = {"reshape_activations": heads, "apply_b_dec_to_input": centred, "metadata": metadata}
     with quiet_about_model_kwargs():
-        sae = TopKSAE(TopKSAEConfig(d_in, d_sae, k=k, reshape_activations=heads, metadata=metadata))
+        sae = TopKSAE(TopKSAEConfig(d_in, d_sae, k=k, **options))
     sae.load_state_dict(weights._asdict() | {"W_enc": weights.W_enc.T})
     sae.to(torch.float16 if half else torch.float32).save_model(path)
     # Only the file is float16: whoever loads it gets float32, which the models run in.

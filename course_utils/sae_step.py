@@ -2,6 +2,8 @@
 
     z = ReLU(TopK((x - b_dec) W_enc + b_enc))        loss = mean |z W_dec + b_dec - x|²
 
+An SAE that is not *centred* leaves out the first b_dec, as Cheng et al.'s equations do.
+
 Autograd would make six dense products of this. Only k latents a token are non-zero, so the decoder
 and all the gradients are sums over k rows, written out here. A test equates them with autograd's.
 """
@@ -50,11 +52,20 @@ def initial_weights(sample: Float[Tensor, "token d_in"], d_sae: int, k: int, see
     return Weights(W_dec * gain, x.new_zeros(d_sae), W_dec, mean)
 
 
+def random_weights(d_in: int, d_sae: int, seed: int, device: str) -> Weights:
+    """Random directions, the same in the encoder and the decoder, and biases of zero."""
+    noise = torch.randn(d_sae, d_in, generator=torch.Generator().manual_seed(seed))
+    W = normalize(noise, dim=1).to(device)
+    return Weights(W.clone(), W.new_zeros(d_sae), W, W.new_zeros(d_in))
+
+
 class TopKTrainer:
     """Adam on `weights`, in place. `dtype` is used only to shortlist each token's latents."""
 
-    def __init__(self, weights: Weights, learning_rate: float, dtype: torch.dtype) -> None:
-        self.weights, self.dtype = weights, dtype
+    def __init__(
+        self, weights: Weights, learning_rate: float, dtype: torch.dtype, centred: bool = True
+    ) -> None:
+        self.weights, self.dtype, self.centred = weights, dtype, centred
         self._scratch = weights.W_enc.new_empty(0)
         self.gradients = Weights(*map(torch.zeros_like, weights))
         for weight, gradient in zip(weights, self.gradients, strict=True):
@@ -85,11 +96,12 @@ class TopKTrainer:
     def backward(self, x: Float[Tensor, "batch d_in"], k: int) -> Float[Tensor, ""]:
         """Fill `gradients`. The decoder's is that of a decoder normalised to unit rows."""
         W_enc, b_enc, W_dec, b_dec = self.weights
-        centred = x - b_dec
-        z, latents = top_latents(centred, W_enc, b_enc, k, self.dtype, self._scratch)
+        target = x - b_dec
+        inputs = target if self.centred else x
+        z, latents = top_latents(inputs, W_enc, b_enc, k, self.dtype, self._scratch)
         with torch.enable_grad():
             active = z.requires_grad_().relu()
-            error = embedding_bag(latents, W_dec, per_sample_weights=active, mode="sum") - centred
+            error = embedding_bag(latents, W_dec, per_sample_weights=active, mode="sum") - target
             loss = error.square().sum() / len(x)
             d_z, d_error = torch.autograd.grad(loss, [z, error])
         z, d_z = active.detach().flatten(), d_z.flatten()
@@ -101,7 +113,7 @@ class TopKTrainer:
 
         grads = self.gradients
         grads.b_enc.zero_().index_add_(0, latents, d_z)
-        grads.b_dec.copy_(d_error.sum(0) - grads.b_enc @ W_enc)
+        grads.b_dec.copy_(d_error.sum(0) - (grads.b_enc @ W_enc if self.centred else 0))
         along = torch.zeros_like(grads.b_enc).index_add_(0, latents, z * d_z)
         for rows, entries in _blocks(starts, len(z), W_dec):
             bags = {
@@ -110,7 +122,7 @@ class TopKTrainer:
                 "mode": "sum",
             }
             grads.W_enc[rows] = embedding_bag(
-                weight=centred, per_sample_weights=d_z[entries], **bags
+                weight=inputs, per_sample_weights=d_z[entries], **bags
             )
             free = embedding_bag(weight=d_error, per_sample_weights=z[entries], **bags)
             torch.addcmul(free, along[rows, None], W_dec[rows], value=-1, out=grads.W_dec[rows])

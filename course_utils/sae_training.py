@@ -1,6 +1,5 @@
 """Train a TopK SAE on a model's activations. docs/train-sae.md describes the method."""
 
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,21 +8,18 @@ import torch
 from jaxtyping import Float
 from sae_lens import SAETransformerBridge
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from course_utils.devices import default_device, fastest_dtype, shortlist_dtype
 from course_utils.linear_layers import use_onednn
 from course_utils.recorded import digest
-from course_utils.reference.training import k_schedule
 from course_utils.sae_bos import add_bos_latent, is_outlier
 from course_utils.sae_data import Split, split_windows, window_activations
 from course_utils.sae_evaluation import Report, evaluate
 from course_utils.sae_folder import RunFolder
+from course_utils.sae_loop import Buffer, Learner, fit
 from course_utils.sae_settings import TrainSettings
 from course_utils.sae_step import TopKTrainer, Weights, initial_weights, unit_scale
 from course_utils.texts import file_documents, hub_documents
-
-CHECKPOINT_SECONDS = 30
 
 
 def train_sae(
@@ -87,7 +83,7 @@ def _fit(
     cache: Path | None,
     dtype: torch.dtype,
 ) -> Weights:
-    """Go through the windows one buffer at a time. A buffer's place in the run seeds its order."""
+    """Go through the windows one buffer at a time."""
     windows, size = data.train, settings.buffer // settings.context
     firsts = range(0, len(windows.order), size)
 
@@ -112,26 +108,13 @@ def _fit(
     if not steps[0]:
         raise ValueError(f"The training text does not fill one batch of {settings.batch} tokens.")
 
-    folder.begin(data.fingerprint)
-    done, saved_at = folder.restore_progress(trainer), time.monotonic()
-    plan = list(zip(firsts, steps, strict=True)) * settings.epochs
-    step = sum(count for _, count in plan[:done])
-    with tqdm(
-        desc="Training", unit=" steps", total=sum(steps) * settings.epochs, initial=step
-    ) as bar:
-        for turn, (first, count) in enumerate(plan[done:], start=done):
-            rows = load(first)[:, reserved:].flatten(0, 1)
-            order = np.random.default_rng([settings.seed, turn]).permutation(len(rows))
-            for batch in torch.from_numpy(order).split(settings.batch)[:count]:
-                k = k_schedule(step, sum(steps), k_start, settings.k)
-                trainer.step(rows[batch].float() / scale, k)
-                step += 1
-                bar.update()
-            if turn + 1 == len(plan) or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-                if not trainer.weights.W_dec.isfinite().all():
-                    raise ValueError("Training diverged. Start again with a lower learning rate.")
-                folder.save_progress(trainer, turn + 1)
-                saved_at = time.monotonic()
+    def buffer(number: int) -> Buffer:
+        rows = load(firsts[number])[:, reserved:].flatten(0, 1)
+        return Buffer(rows, torch.arange(len(rows)), np.zeros(len(rows), dtype=int))
 
+    folder.begin(data.fingerprint)
+    plan = (settings.batch, settings.epochs, k_start, settings.k, settings.seed)
+    learner = Learner(trainer, scale, steps, *plan)
+    fit({"sae": learner}, buffer, folder.checkpoint, checkpoint_at_end=True)
     weights = trainer.weights.scaled(scale)
     return add_bos_latent(weights, bos, sample) if reserved else weights

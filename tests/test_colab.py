@@ -11,6 +11,7 @@ from course_utils.authoring.colab import Fork, set_up_cell
 from course_utils.cli import main
 from course_utils.progress import show_progress
 from course_utils.reference.sae import decode
+from tests import colab
 from tests.test_build import write_source
 
 
@@ -73,6 +74,17 @@ def test_in_colab_work_goes_to_drive_or_stops(tmp_path, monkeypatch):
     drive.mount = lambda path: Path(path, "MyDrive").mkdir()
     assert files.work_path("a.json") == files.work_path("a.json")
     assert tmp_path / "MyDrive" in files.work_path("a.json").parents
+
+
+def test_colabs_python_is_found_or_fetched_and_no_other_will_do(monkeypatch):
+    tools = {"python3.13": "/bin/python3.13", "conda": "/bin/conda"}
+    monkeypatch.setattr("shutil.which", tools.get)
+    assert colab.environment_command("env") == ["/bin/python3.13", "-m", "venv", "env"]
+    del tools["python3.13"]
+    assert "python=3.13" in colab.environment_command("env")
+    monkeypatch.setattr(subprocess, "check_output", lambda *args, text: "Python 3.11.7")
+    with pytest.raises(SystemExit, match=r"Colab has 3\.13"):
+        colab.require_colabs_python("python")
 
 
 def test_the_last_cell_says_what_is_left(capsys):

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, TopPLogitsWarper
 
 from course_utils.reasoning.arms import CONTROLS, RECONSTRUCTION, Arm
 from course_utils.reasoning.generation import Job, generate
-from course_utils.reasoning.intervening import edit_for, targets
+from course_utils.reasoning.intervening import edit_for, forced_start, targets
 from course_utils.reasoning.reasoner import closing_token
 from course_utils.reasoning.residual import replay, reply_activations
 from course_utils.reasoning.sampling import sample
@@ -64,6 +64,25 @@ def test_a_finished_reply_gives_its_row_to_the_next(r1_folder):
     reasoner.model.lm_head.register_forward_hook(lambda module, x, out: widths.append(len(out)))
     generate(reasoner, [Job([1, 2, 3], 0, cap) for cap in (9, 3, 3, 3)], profile)
     assert widths == [2] * 9
+
+
+def test_a_16_bit_batch_narrows_on_a_cpu_and_the_bar_counts_tokens(r1_folder, monkeypatch):
+    reasoner, profile = load(r1_folder, batch=8, precision="bfloat16")
+    widths, counted = [], []
+    reasoner.model.lm_head.register_forward_hook(lambda module, x, out: widths.append(len(out)))
+    monkeypatch.setattr("tqdm.auto.tqdm.update", lambda bar, n: counted.append(n))
+    replies = generate(reasoner, ragged_jobs(reasoner), profile)
+    assert (widths[0], widths[-1]) == (8, 2)
+    assert sum(counted) == sum(len(tokens) + finished for tokens, finished in replies)
+
+
+def test_forcing_a_block_that_closed_by_itself_changes_nothing(finished_run):
+    run = finished_run
+    closed = [t for t in run.read_traces("thinking") if run.close in t.tokens[:16]]
+    jobs = [run.job(t.problem)._replace(begun=forced_start(run, t, t)) for t in closed]
+    assert sum(len(t.tokens) - len(job.begun) for t, job in zip(closed, jobs, strict=True)) > 10
+    again = generate(run.reasoner, jobs, run.profile)
+    assert [reply.tokens for reply in again] == [t.tokens for t in closed]
 
 
 def test_the_hook_acts_on_generated_thinking_tokens_only(r1_folder):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from course_utils.reasoning.arms import CONTROLS, RECONSTRUCTION, Arm, arms
+from course_utils.reasoning.arms import CONTROLS, RECONSTRUCTION, Arm
 from course_utils.reasoning.choosing import RECORDED
 from course_utils.reasoning.intervening import edit_for, targets
 from course_utils.reasoning.observation_tables import mode_table
@@ -25,8 +25,8 @@ def test_it_is_the_pocket_profile_whole_and_small(run):
     assert run.profile == PROFILES["pocket"]
     assert run.problems.to_dict() == gather_problems(run.profile).to_dict()
     assert run.problems["set"].value_counts().min() >= 100
-    assert {len(run.traces(arm.name)) for arm in arms(run.profile)} == {60}
-    for folder, limit in ((RECORDED, 14e6), (ADAPTER, 6e6)):
+    assert {len(run.traces(arm.name)) for arm in run.arms} == {60}
+    for folder, limit in ((RECORDED, 15e6), (ADAPTER, 6e6)):
         assert sum(file.stat().st_size for file in folder.rglob("*")) <= limit
 
 

@@ -11,11 +11,13 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
+from course_utils import sae_loop
 from course_utils.cli import main
 from course_utils.reasoning import choosing, training
-from course_utils.reasoning.arms import arms
 from course_utils.reasoning.folder import Folder
+from course_utils.reasoning.intervening import targets
 from course_utils.reasoning.pipeline import replicate
 from course_utils.reasoning.run import Run
 from course_utils.reasoning.scoring import reproduced
@@ -29,15 +31,15 @@ def lines(folder):
 
 
 def assert_same_saes(one, other, tolerance=0.0):
-    for name in training.recipes(one.profile):
+    for name in training.recipes(one.profile, one.centred):
         mine, theirs = one.sae(name).state_dict(), other.sae(name).state_dict()
         torch.testing.assert_close(mine, theirs, atol=tolerance, rtol=tolerance)
 
 
 def test_a_finished_run(finished_run):
     run = Run(finished_run.path)
-    assert run.record["format_version"] == 1 and "torch" in run.record["libraries"][0]
-    assert all(list(run.traces(arm.name)) == run.scored for arm in arms(run.profile))
+    assert run.record["format_version"] == 2 and "torch" in run.record["libraries"][0]
+    assert all(list(run.traces(arm.name)) == run.scored for arm in run.arms)
     assert reproduced(run) == len(run.scored) == 6
     assert all(run.close in trace.tokens for trace in run.read_traces("forced-1"))
     assert run.sae().cfg.metadata.hook_name == "blocks.1.hook_resid_post"
@@ -46,6 +48,54 @@ def test_a_finished_run(finished_run):
     assert all(f"tables/{file.name}" in page for file in run.path.glob("tables/*"))
     verdicts = pd.read_csv(run.path / "tables/claims_intervention.csv")["verdict"]
     assert set(verdicts) == {"undecided: too few problems"}
+
+
+def test_the_saes_are_the_papers_and_one_control_is_centred(finished_run):
+    run, x = finished_run, 3 * torch.randn(50, 24, generator=torch.Generator().manual_seed(0))
+    assert run.record["sae_input"] == "raw"
+    for name in training.recipes(run.profile):
+        sae = run.sae(name)
+        read = x - sae.b_dec if name == "centred" else x
+        best = (read @ sae.W_enc + sae.b_enc).topk(run.profile.k).values.relu()
+        torch.testing.assert_close(sae.encode(x).topk(run.profile.k).values, best)
+    buffers = training._buffers(run)
+    start = training._learner(run, training.recipes(run.profile)["thinking"], buffers)
+    W_enc, b_enc, W_dec, b_dec = start.trainer.weights
+    assert start.scale == 1 and torch.equal(W_enc, W_dec) and not (b_enc.any() or b_dec.any())
+    assert len({target.matched for target in targets(run).values()}) == 3
+    assert list(run.traces("centred-1")) == run.scored
+
+
+@pytest.mark.parametrize("arm", ["suppress-1-at-1", "training-thinking", "nothinking"])
+def test_lost_replies_are_made_again(r1_folder, finished_run, tmp_path, arm):
+    copy = shutil.copytree(finished_run.path, tmp_path / "run")
+    (file,) = (copy / "traces" / arm).iterdir()
+    file.write_text("".join(file.read_text().splitlines(keepends=True)[:3]))
+    replicate(small_profile(r1_folder), copy, until="intervene")
+    assert lines(copy) == lines(finished_run.path)
+
+
+def test_a_reply_that_is_not_the_one_trained_on_stops_the_run(r1_folder, finished_run, tmp_path):
+    copy = shutil.copytree(finished_run.path, tmp_path / "run")
+    (file,) = (copy / "traces/training-thinking").iterdir()
+    file.write_text(file.read_text().replace('"tokens":[', '"tokens":[7,', 1).replace(",]", "]"))
+    with pytest.raises(ValueError, match="training-thinking were lost or changed"):
+        replicate(small_profile(r1_folder), copy)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["model.layers.0.self_attn.o_proj.weight", "model.embed_tokens.weight", "lm_head.weight"],
+)
+def test_one_changed_number_in_any_weight_is_noticed(r1_folder, tmp_path, name):
+    model = shutil.copytree(r1_folder, tmp_path / "model")
+    replicate(small_profile(model), tmp_path / "run", until="prepare")
+    weights = {key: w.clone() for key, w in load_file(model / "model.safetensors").items()}
+    weights[name][-1, -1] += 1e-3
+    (model / "model.safetensors").unlink()
+    save_file(weights, model / "model.safetensors", {"format": "pt"})
+    with pytest.raises(ValueError, match="other weights"):
+        replicate(small_profile(model), tmp_path / "run")
 
 
 def test_every_stage_in_bfloat16(r1_folder, tmp_path):
@@ -70,8 +120,8 @@ def test_a_killed_run_loses_and_doubles_nothing(r1_folder, finished_run, tmp_pat
 
 def test_a_run_stopped_at_each_write_ends_the_same(r1_folder, finished_run, tmp_path, monkeypatch):
     """Each file, and every fourth checkpoint, is interrupted once just before it takes its place."""
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(sae_loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(sae_loop, "time", SimpleNamespace(monotonic=lambda: 0))
     real, stopped = type(tmp_path).replace, set()
 
     def replace(scratch, target):
@@ -125,7 +175,7 @@ def test_nothing_is_mixed_or_overwritten(r1_folder, finished_run, tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     with pytest.raises(ValueError, match="holds something else"):
         replicate(small_profile(r1_folder), tmp_path)
-    (tmp_path / "run.json").write_text('{"format_version": 2}')
+    (tmp_path / "run.json").write_text('{"format_version": 3}')
     with pytest.raises(ValueError, match="does not know"):
         Folder(tmp_path)
 
@@ -197,8 +247,10 @@ def test_which_run_a_notebook_opens(finished_run, tmp_path, monkeypatch):
     assert choosing.open_run() == choosing.open_run("colab", batch=4) == ("colab", begun)
     assert choosing.open_run("colab", precision="float32")[1] != begun
     monkeypatch.setitem(sys.modules, "google.colab", object())
-    with pytest.raises(ValueError, match=r"no GPU.*pocket"):
-        choosing.open_run()
+    assert choosing.open_run().path == choosing.RECORDED
+    assert choosing.run_to_study(choosing.open_run()).profile.name == "smollm3"
+    assert choosing.run_to_study(finished_run) is finished_run
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (15e9, 15e9))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.delenv("COURSE_WORK")
     monkeypatch.setattr("course_utils.files.DRIVE", tmp_path)

@@ -19,12 +19,13 @@ def random_weights(d_in, d_sae, bias=0.0):
     return Weights(W_enc, torch.randn(d_sae) / 3 + bias, W_dec, torch.randn(d_in))
 
 
-def plain_loss(weights, x, k):
+def plain_loss(weights, x, k, centred=True):
     W_enc, b_enc, W_dec, b_dec = weights
-    z = topk_encode(x, W_enc.T, b_enc, b_dec, k)
+    z = topk_encode(x, W_enc.T, b_enc, b_dec * centred, k)
     return sae_loss(x, decode(z, normalize(W_dec, dim=1), b_dec), z, l1=0)
 
 
+@pytest.mark.parametrize("centred", [True, False])
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("batch", "d_in", "d_sae", "k", "bias"),
@@ -35,13 +36,13 @@ def plain_loss(weights, x, k):
         (300, 256, 6143, 32, 0),
     ],
 )
-def test_gradients_equal_autograds(batch, d_in, d_sae, k, bias, dtype):
+def test_gradients_equal_autograds(batch, d_in, d_sae, k, bias, dtype, centred):
     torch.manual_seed(0)
     weights, x = random_weights(d_in, d_sae, bias), torch.randn(batch, d_in)
     plain = [weight.clone().requires_grad_() for weight in weights]
-    expected = plain_loss(plain, x, k)
+    expected = plain_loss(plain, x, k, centred)
     expected.backward()
-    trainer = TopKTrainer(weights, 1e-3, dtype)
+    trainer = TopKTrainer(weights, 1e-3, dtype, centred)
     trainer.backward(torch.randn(batch + 1, d_in), k)  # Nothing may be left over from this.
     torch.testing.assert_close(trainer.backward(x, k), expected)
     for ours, weight in zip(trainer.gradients, plain, strict=True):

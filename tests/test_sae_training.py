@@ -8,7 +8,7 @@ import torch
 from sae_lens import SAE, SAETransformerBridge
 from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
 
-from course_utils import sae_training
+from course_utils import sae_loop
 from course_utils.activations import capture
 from course_utils.checks.tiny import WORDS, tiny_gpt2
 from course_utils.cli import main
@@ -79,7 +79,7 @@ def test_the_command_trains_an_sae_that_saelens_opens(settings, text, tmp_path, 
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(settings, text, tmp_path, monkeypatch):
-    real_step, steps, stop_at = TopKTrainer.step, [], [None]
+    real_step, steps, stop_at = TopKTrainer.backward, [], [None]
 
     def step(self, x, k):
         if len(steps) == stop_at[0]:
@@ -87,8 +87,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(settings, text, tmp_path
         steps.append(k)
         return real_step(self, x, k)
 
-    monkeypatch.setattr(TopKTrainer, "step", step)
-    monkeypatch.setattr(sae_training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(TopKTrainer, "backward", step)
+    monkeypatch.setattr(sae_loop, "CHECKPOINT_SECONDS", 0)
     train_sae(settings, tmp_path / "whole", text=text)
     schedule, steps[:], stop_at[0] = list(steps), [], 40
     assert schedule[0] == 12 and set(schedule[len(schedule) // 4 + 1 :]) == {6}

@@ -3,7 +3,7 @@
 import json
 
 import torch
-from transformers import Qwen2Config, Qwen2ForCausalLM
+from transformers import AutoModelForCausalLM, Qwen2Config
 
 from course_utils.checks.traces import BOS, EOS, TEMPLATE, tiny_r1_tokenizer
 from course_utils.reasoning.profiles import profile_named
@@ -18,12 +18,9 @@ SMALL = {
 }  # fmt: skip
 
 
-def write_tiny_r1(folder, template=TEMPLATE, seed=0):
-    """As in R1-Distill's files, config.json names the wrong BOS, the tokenizer's class is Llama's,
-    and the model has more outputs than there are tokens."""
-    tokenizer = tiny_r1_tokenizer().backend_tokenizer
-    eos, close = map(tokenizer.token_to_id, (EOS, "</think>"))
-    config = Qwen2Config(
+def write_tiny_model(folder, tokenizer, end, config_class, seed=0, **settings):
+    eos, close = map(tokenizer.token_to_id, (end, "</think>"))
+    config = config_class(
         vocab_size=tokenizer.get_vocab_size() + 10,
         hidden_size=24,
         intermediate_size=40,
@@ -32,9 +29,10 @@ def write_tiny_r1(folder, template=TEMPLATE, seed=0):
         num_key_value_heads=2,
         bos_token_id=eos,
         eos_token_id=eos,
+        **settings,
     )
     torch.manual_seed(seed)
-    model = Qwen2ForCausalLM(config).requires_grad_(False)
+    model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
     for name, weight in model.named_parameters():
         weight.normal_(1.0 if "norm" in name else 0.0, 0.2)
     # One steady dimension makes these two tokens likely, so that replies close and end unevenly.
@@ -43,6 +41,13 @@ def write_tiny_r1(folder, template=TEMPLATE, seed=0):
     model.lm_head.weight[[eos, close]] = 0.0
     model.lm_head.weight[[eos, close], 0] = torch.tensor([0.7, 0.75])
     model.save_pretrained(folder)
+
+
+def write_tiny_r1(folder, template=TEMPLATE, seed=0):
+    """As in R1-Distill's files, config.json names the wrong BOS, the tokenizer's class is Llama's,
+    and the model has more outputs than there are tokens."""
+    tokenizer = tiny_r1_tokenizer().backend_tokenizer
+    write_tiny_model(folder, tokenizer, EOS, Qwen2Config, seed)
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {
         "tokenizer_class": "LlamaTokenizerFast",

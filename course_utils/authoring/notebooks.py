@@ -12,7 +12,7 @@ from nbformat import NotebookNode, v4
 from course_utils.authoring.colab import Fork, badge, set_up_cell
 from course_utils.authoring.exercises import Exercise, defined_names, needed_names, read_exercise
 
-TAGS = {"imports", "exercise", "solution", "student", "compare"}
+TAGS = {"imports", "exercise", "solution", "student", "compare", "gpu"}
 INTRODUCTION = ("**Goal", "**Time", "**Difficulty", "<details>")
 WAY_OUT = """
 
@@ -39,6 +39,7 @@ METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+GPU = {"accelerator": "GPU", "colab": {"gpuType": "T4"}}  # Colab then starts such a runtime.
 Cell = tuple[str, str, list[str]]  # kind, text, tags
 
 
@@ -89,7 +90,9 @@ def make_pair(source: Path, fork: Fork | None) -> Pair:
             ("code", set_up_cell(fork), ["set-up", *tags_of_code]),
         ]
         copy += [("markdown", CLOSING, []), ("code", PROGRESS.format(names), tags_of_code)]
-    return Pair(_notebook(student), _notebook(solution), exercises)
+    wants_gpu = any("gpu" in cell.metadata.get("tags", []) for cell in cells)
+    metadata = METADATA | GPU if wants_gpu else METADATA
+    return Pair(_notebook(student, metadata), _notebook(solution, metadata), exercises)
 
 
 def _enforce_rules(
@@ -107,9 +110,9 @@ def _enforce_rules(
         raise ValueError(f"The cell after {name} must be `check({name})`.")
 
 
-def _notebook(cells: list[Cell]) -> NotebookNode:
+def _notebook(cells: list[Cell], about: dict) -> NotebookNode:
     """Cell ids come from the cells' text, so that a build changes only what was edited."""
-    notebook = v4.new_notebook(metadata=METADATA)
+    notebook = v4.new_notebook(metadata=about)
     seen: Counter[str] = Counter()
     for kind, text, tags in cells:
         seen[text] += 1

@@ -1,5 +1,6 @@
 """Checks for the K schedule and the training step (notebook 05)."""
 
+import inspect
 from numbers import Integral
 
 import torch
@@ -45,9 +46,16 @@ def check_k_schedule(function: Answer) -> None:
 
 
 def check_topk_training_step(function: Answer) -> None:
+    _check_steps(function, {})
+    if "centred" in inspect.signature(function).parameters:  # 0.2.0's notebook does not ask for it.
+        _check_steps(function, {"centred": False})
+
+
+def _check_steps(function: Answer, options: dict[str, bool]) -> None:
     """Against SAELens's TopK SAE, with plain gradient descent so that the gradient's size shows."""
-    k, rate = 5, 0.02
+    k, rate, centred = 5, 0.02, options.get("centred", True)
     sae = tiny_sae(k=k).requires_grad_(True)
+    sae.cfg.apply_b_dec_to_input = centred
     sae.W_dec.data = normalize(sae.W_dec.data)
     theirs = dict(sae.named_parameters())
     weights = {name: weight.detach().clone().requires_grad_() for name, weight in theirs.items()}
@@ -57,14 +65,17 @@ def check_topk_training_step(function: Answer) -> None:
         loss = torch.dist(sae(x), x) ** 2 / len(x)
         error = (sae(x) - x).detach()
         unbiased = torch.dist(error, before["b_dec"]) ** 2 / len(x)
-        centred_twice = torch.dist(sae(x - sae.b_dec), x).detach() ** 2 / len(x)
+        too_few, too_many = (
+            torch.dist(sae(x + sign * sae.b_dec), x).detach() ** 2 / len(x) for sign in (1, -1)
+        )
         gradients = torch.autograd.grad(loss, list(theirs.values()))
         for weight, gradient in zip(theirs.values(), gradients, strict=True):
             weight.data -= rate * gradient
         loose = sae.W_dec.detach().clone()
         sae.W_dec.data = normalize(loose)
 
-        found, given = call(function, x, weights, optimizer, k), {"x": x, "k": k, "call": step}
+        found = call(function, x, weights, optimizer, k, **options)
+        given = {"x": x, "k": k, "call": step, **options}
         require(isinstance(found, float), "Return the loss as a float: use .item().")
         transposed = loss * len(x) / D_MODEL
         mistakes = {
@@ -73,8 +84,12 @@ def check_topk_training_step(function: Answer) -> None:
             "Sum over dimensions and average over the batch, not the reverse.": transposed,
             "The error's length is not squared.": error.norm(dim=1).mean(),
             "The reconstruction lacks b_dec.": unbiased,
-            "Give topk_encode x as it is: it subtracts b_dec itself.": centred_twice,
         }
+        if centred:
+            mistakes["Give topk_encode x as it is: it subtracts b_dec itself."] = too_many
+            mistakes["When `centred`, which is the default, the encoder reads x - b_dec."] = too_few
+        else:
+            mistakes["With centred=False the encoder must read x, and not x - b_dec."] = too_many
         otherwise = "The loss should be the squared error from before the step, with no penalty."
         expect(found, loss, given=given, mistakes=mistakes, otherwise=otherwise)
         message = "A tensor was replaced, so the optimizer no longer updates it: work in place."

@@ -1,5 +1,6 @@
 """The arms of the intervention: the paper's suppression, and a control for each doubt about it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from course_utils.reasoning.profiles import Profile
@@ -17,7 +18,7 @@ CONTROLS = {
 
 
 class Arm(NamedTuple):
-    kind: str  # "suppress", "reconstruction", or one of CONTROLS.
+    kind: str  # "suppress", "reconstruction", "centred", or one of CONTROLS.
     rank: int = 1  # Which of the top three latents.
     strength: float = 1.0
 
@@ -32,22 +33,28 @@ class Arm(NamedTuple):
     def label(self) -> str:
         if not self.strength or self == RECONSTRUCTION:
             return "the reconstruction alone" if self.strength else "baseline (α = 0)"
+        if self.kind == "centred":
+            return f"the centred SAE's no. {self.rank}"
         return f"no. {self.rank}, " + CONTROLS.get(self.kind, f"α = {self.strength:g}")
 
     @property
-    def place(self) -> tuple[bool, int, int, float]:
+    def place(self) -> tuple[int, int, int, float]:
         """Sorts arms as tables list them."""
-        kinds = ["suppress", *CONTROLS, "reconstruction"]
-        return self == RECONSTRUCTION, self.rank, kinds.index(self.kind), self.strength
+        kind = ["suppress", *CONTROLS, "reconstruction", "centred"].index(self.kind)
+        return max(kind, len(CONTROLS)), self.rank, kind, self.strength
 
 
 BASELINE, RECONSTRUCTION = Arm("suppress", strength=0.0), Arm("reconstruction")
 
 
-def arms(profile: Profile) -> list[Arm]:
-    """All three latents are suppressed in full. The first `controlled` get everything else."""
-    found = [BASELINE, RECONSTRUCTION, *(Arm("suppress", rank) for rank in RANKS)]
-    for rank in RANKS[: profile.controlled]:
-        found += [Arm("suppress", rank, strength) for strength in STRENGTHS[:-1]]
+def arms(profile: Profile, controlled: Sequence[int], centred_control: bool = True) -> list[Arm]:
+    """All three latents are suppressed in full. The `controlled` ranks get everything else.
+
+    The centred SAE has as many of its own top latents suppressed.
+    """
+    found = [*(Arm("suppress", rank) for rank in RANKS), BASELINE, RECONSTRUCTION]
+    found += [Arm("centred", rank) for rank in RANKS[: profile.controlled] if centred_control]
+    for rank in controlled:
+        found += [Arm("suppress", rank, a) for a in STRENGTHS[-1 - profile.lower_strengths : -1]]
         found += [Arm(kind, rank) for kind in CONTROLS]
     return found

@@ -76,7 +76,10 @@ def observation_claims(run: Run, views: Mapping[str, View]) -> pd.DataFrame:
     for suffix, through in (("", "its own SAE"), (", shared SAE", "one shared SAE")):
         ratios = figure_1[f"Thinking{suffix}"] / figure_1[f"NoThinking{suffix}"]
         for (what, paper), draws in zip(papers.items(), ratios.T, strict=True):
-            add(f"Thinking's top-20 {what}, through {through} (ratio)", paper, 1, draws)
+            text = (
+                f"Averaged over difficulties, Thinking's top-20 {what}, through {through} (ratio)"
+            )
+            add(text, paper, 1, draws)
     for name, paper in zip(PAPER_VIEWS, (73.9 / 75.2, 59.5 / 60.5), strict=True):
         means = patterns.latent_means(views[name])[..., 0]
         text = f"{name}'s top latent is as strong on Hard as on Easy (ratio)"
@@ -160,6 +163,13 @@ def readable_claims(table: pd.DataFrame) -> pd.DataFrame:
         for row in table.itertuples()
     }
     return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def claims_by_model(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Claim tables side by side: a column for each model, with its verdict and then its figure."""
+    readable = {model: readable_claims(table) for model, table in tables.items()}
+    columns = {model: one["verdict"] + ": " + one["this run"] for model, one in readable.items()}
+    return next(iter(readable.values()))[["paper", "needs"]].assign(**columns)
 
 
 def _needs(least: float, most: float) -> str:

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from transformers import AutoConfig
 
 from course_utils.devices import default_device
-from course_utils.reasoning.arms import arms
+from course_utils.reasoning.arms import RANKS, arms
 from course_utils.reasoning.generation import cache_bytes_a_token, rows_that_fit
 from course_utils.reasoning.observing import VIEWS
 from course_utils.reasoning.problems import HUB, read_source
@@ -22,9 +22,11 @@ _PARTS = (
 _SHAPES = {
     PROFILES["paper"].model: (3584, 18_944, 28, 28, 4, 152_064),
     PROFILES["colab"].model: (1536, 8960, 28, 12, 2, 151_936),
+    PROFILES["smollm3"].model: (2048, 11_008, 36, 16, 4, 128_256),
     PROFILES["pocket"].model: (576, 1536, 30, 9, 3, 49_154),
 }
 PROMPT_TOKENS = 200  # An allowance: the prompts are not read.
+T4_TOKENS_A_SECOND = (600, 1000)  # From its specifications, not from a run.
 BYTES_A_STORED_TOKEN = 11  # Its id and its text, in JSON.
 
 
@@ -35,14 +37,19 @@ def estimate(profile: Profile) -> str:
         with naming_the_model(profile.model):
             shape = AutoConfig.from_pretrained(profile.model)
     # The larger profiles are meant for a GPU, wherever they are planned.
-    auto = "bfloat16" if default_device() == "cpu" and profile.name != "pocket" else "auto"
+    auto = (
+        "bfloat16" if default_device() == "cpu" and profile.name in ("paper", "colab") else "auto"
+    )
     precision = auto if profile.precision == "auto" else profile.precision
     dtype, d = chosen_dtype(precision, default_device()), shape.hidden_size
 
     counts = {name: _count(profile, name) for name in profile.sources()}
     tested = sum(counts[name] for name in DIFFICULTIES)
     room = (counts["Easy"] // 2, counts["Medium"], counts["Hard"])
-    scored, n_arms = sum(min(profile.scored, n) for n in room), len(arms(profile))
+    scored, n_arms = (
+        sum(min(profile.scored, n) for n in room),
+        len(arms(profile, RANKS[: profile.controlled])),
+    )
     training = counts["Training"]
     tokens = {
         f"{training:,} training problems in 2 modes": 2 * training * profile.train_length,
@@ -75,12 +82,19 @@ def estimate(profile: Profile) -> str:
             f"{profile.model}, block {profile.layer}. At most, if every reply reached its cap:",
             "Tokens to generate",
             *(f"  {count:>14,}  {what}" for what, count in tokens.items()),
+            *([_t4_time(sum(tokens.values()))] if profile.name == "colab" else []),
             "Memory for each process, one stage at a time",
             *(f"  {size / 1e9:>11.2f} GB  {what}" for what, size in memory.items()),
             "Disk",
             *(f"  {size / 1e9:>11.2f} GB  {what}" for what, size in disk.items()),
         ]
     )
+
+
+def _t4_time(tokens: int) -> str:
+    slow, fast = T4_TOKENS_A_SECOND
+    minutes = f"{tokens / fast / 60:.0f} to {tokens / slow / 60:.0f} minutes"
+    return f"  That is {minutes} on a T4, at an estimated {slow:,} to {fast:,} tokens a second"
 
 
 def _count(profile: Profile, name: str) -> int:

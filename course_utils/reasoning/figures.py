@@ -87,13 +87,15 @@ def dose_figure(effects: pd.DataFrame) -> go.Figure:
 def control_figure(effects: pd.DataFrame) -> go.Figure:
     """Full suppression beside every control."""
     names = {"suppress": "suppressed", **CONTROLS, "reconstruction": "the reconstruction alone"}
+    names["centred"] = "the centred SAE's, suppressed"
     rows = _table_4(effects[effects["strength"] == 1])
     rows.loc[rows["kind"] == "reconstruction", "latent"] = "none"
     rows["edit"] = rows["kind"].map(names).str.replace("<", "&lt;")
     figure = px.scatter(
         rows, y="edit", color="latent", facet_col="metric", facet_col_wrap=4,
         facet_row_spacing=0.14, template=plots.TEMPLATE,
-        color_discrete_map=_COLOURS, category_orders={"latent": list(_COLOURS)},
+        color_discrete_map=_COLOURS,
+        category_orders={"latent": [name for name in _COLOURS if name in set(rows["latent"])]},
         labels={"value": "against the baseline"}, **error_bars(rows, "value", axis="x"),
     )  # fmt: skip
     figure.update_traces(orientation="h", error_x={"width": 0}).update_layout(scattermode="group")

@@ -16,7 +16,7 @@ from course_utils.files import replacing
 from course_utils.reasoning.problems import file_digests
 from course_utils.reasoning.profiles import Profile
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BEGUN = ".begun"  # Tells a folder that was killed while being made from someone else's.
 LIBRARIES = ("course-utils", "torch", "transformers", "sae-lens", "peft", "math-verify", "datasets")
 
@@ -38,9 +38,12 @@ class Folder:
         if not file.is_file():
             raise ValueError(f"{path} is not a run's folder: it has no run.json.")
         self.record: dict[str, Any] = json.loads(file.read_text("utf-8"))
-        if self.record.get("format_version") != FORMAT_VERSION:
+        self.version = self.record.get("format_version")
+        if self.version not in (1, FORMAT_VERSION):
             raise ValueError(f"{file} is in a format that this release does not know.")
+        # A setting that version 1 lacks has, as its default, what version 1 did.
         self.profile = Profile(**self.record["settings"])
+        self.centred = self.record.get("sae_input", "centred") == "centred"
 
     @staticmethod
     def require_free(path: Path) -> None:
@@ -57,6 +60,7 @@ class Folder:
         record = {
             "format_version": FORMAT_VERSION,
             "settings": asdict(profile),
+            "sae_input": "raw",
             "model": model,
             "files": file_digests(profile),
             "libraries": [_versions()],

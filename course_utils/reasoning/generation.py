@@ -3,6 +3,8 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 import torch
@@ -10,6 +12,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from course_utils.devices import releasing_memory
 from course_utils.reasoning.profiles import Profile
 from course_utils.reasoning.reasoner import Reasoner, closing_token, require_finite
 from course_utils.reasoning.sampling import sample, uniforms
@@ -51,6 +54,7 @@ class _Row:
         return self.block_open and len(self.tokens) > len(self.job.begun)
 
 
+@releasing_memory()
 def generate(reasoner: Reasoner, jobs: Sequence[Job], profile: Profile) -> list[Reply]:
     """The reply to each job, in order."""
     replies = dict(generate_as_finished(reasoner, jobs, profile))
@@ -73,24 +77,28 @@ def generate_as_finished(
             f"A prompt and its cap come to {longest} tokens, and the model's limit is "
             f"{model.config.max_position_embeddings}. Lower the cap."
         )
-    # In 16 bits, rounding changes with a product's shape, and enough to change a sample. So there
-    # the batch keeps one width however few rows are busy, and the cache is read in whole blocks.
-    rough = model.dtype != torch.float32
-    width = rows_that_fit(profile, model.config, model.dtype, max(job.cap for job in jobs))
-    slots = Slots(min(width, len(jobs)), longest, stride=512 if rough else 1)
+    cap = max(job.cap for job in jobs)
+    width = rows_that_fit(profile, model.config, model.dtype, cap, reasoner.free_memory)
+    # In 16 bits, rounding that changes with the other rows can change a sample. A GPU chooses its
+    # kernels by shape, so there the batch keeps its width and the cache is read in whole blocks.
+    # A CPU's products round alike from two rows up, and each row's attention is done apart.
+    half, cpu = model.dtype != torch.float32, model.device.type == "cpu"
+    narrowest = (2 if cpu else width) if half else 1
+    slots = Slots(min(width, len(jobs)), longest, 512 if half and not cpu else 1, half and cpu)
     waiting, prompts = deque(enumerate(jobs)), _Prompts(reasoner, jobs)
     rows: list[_Row] = []
-    with tqdm(
-        desc=title, total=len(jobs), unit=" replies", delay=1, miniters=0, smoothing=0
-    ) as bar:
+    ended = 0
+    with tqdm(desc=title, unit=" tokens", delay=1, mininterval=0.5, smoothing=0) as bar:
         while waiting or rows:
             while waiting and len(rows) < width:
                 number, job = waiting.popleft()
                 given = (*job.prompt, *job.begun)
                 slots.fill(len(rows), prompts.take(given))
                 is_open = [token for token in given if token in (opening, close)][-1:] == [opening]
-                rows.append(_Row(number, job, uniforms(job.seed), is_open, list(job.begun)))
-            logits = _step(reasoner, slots, rows, width if rough else len(rows))
+                # A place in the reply has the same random number, however much was given.
+                draws = islice(uniforms(job.seed), len(job.begun), None)
+                rows.append(_Row(number, job, draws, is_open, list(job.begun)))
+            logits = _step(reasoner, slots, rows, max(narrowest, len(rows)))
             uniform = torch.tensor([next(row.draws) for row in rows], device=logits.device)
             drawn = sample(logits, uniform, profile.temperature, profile.top_p).tolist()
             for place, token in reversed(list(enumerate(drawn))):
@@ -103,9 +111,10 @@ def generate_as_finished(
                     if last is not row:
                         slots.move(len(rows), place, last.position)
                         rows[place] = last
-                    bar.update()
+                    ended += 1
                     yield row.number, Reply(row.tokens, token == end)
-            bar.update(0)  # Keeps the clock moving through long replies.
+            bar.set_postfix_str(f"{ended} of {len(jobs)} replies done", refresh=False)
+            bar.update(len(drawn))
 
 
 def cache_bytes_a_token(config: object, dtype: torch.dtype) -> int:
@@ -114,9 +123,15 @@ def cache_bytes_a_token(config: object, dtype: torch.dtype) -> int:
     return 2 * shape["num_hidden_layers"] * shape["num_key_value_heads"] * d_head * dtype.itemsize
 
 
-def rows_that_fit(profile: Profile, config: object, dtype: torch.dtype, cap: int) -> int:
-    """The batch, lowered until replies that all reach `cap` fit in `cache_gb`."""
-    fitting = int(profile.cache_gb * 1e9 / cache_bytes_a_token(config, dtype) / cap)
+def rows_that_fit(
+    profile: Profile, config: object, dtype: torch.dtype, cap: int, free: float = inf
+) -> int:
+    """The batch, lowered until replies that all reach `cap` fit in `cache_gb` and in `free` bytes.
+
+    A third of those is left for the prompts, the logits and the SAE.
+    """
+    room = min(profile.cache_gb * 1e9, free * 2 / 3)
+    fitting = int(room / cache_bytes_a_token(config, dtype) / cap)
     return max(1, min(profile.batch, fitting))
 
 

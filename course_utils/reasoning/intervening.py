@@ -1,5 +1,6 @@
 """The intervene stage: answer the scored problems again, under each arm's edit."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -10,12 +11,14 @@ from sae_lens import SAE
 from torch import Tensor
 
 from course_utils.reasoning.arms import BASELINE, RANKS, Arm, arms
+from course_utils.reasoning.folder import Trace
 from course_utils.reasoning.generation import Edit, Job
 from course_utils.reasoning.observing import load_easy_volumes
 from course_utils.reasoning.replies import fill
-from course_utils.reasoning.run import Run
+from course_utils.reasoning.run import Run, processes
+from course_utils.reasoning.scoring import score
+from course_utils.reference.controls import force_close, hold_at_mean, push_randomly
 from course_utils.reference.suppression import choose_latents, suppress_latent
-from course_utils.reference.traces import split_reply
 
 DIRECTIONS = 6  # The problems take turns with these, so that no one lucky direction is the control.
 
@@ -29,79 +32,94 @@ class Target(NamedTuple):
     matched_rate: float
 
 
-def targets(run: Run) -> dict[int, Target]:
+def targets(run: Run, sae: str = "thinking") -> dict[int, Target]:
     """The top three latents by rank, judged on the Easy problems that are not scored."""
-    easy = load_easy_volumes(run)
+    easy = load_easy_volumes(run, sae)
     chosen = choose_latents(easy.volume, easy.scored, len(RANKS))
     totals = torch.stack([easy.volume[~easy.scored].sum(0), easy.firings[~easy.scored].sum(0)], 1)
-    habits, found = totals / easy.tokens[~easy.scored].sum(), {}
-    logs = habits.clamp(min=1e-12).log()
+    averages, found, taken = totals / easy.tokens[~easy.scored].sum(), {}, list(chosen)
+    logs = averages.clamp(min=1e-12).log()
     for rank, latent in zip(RANKS, chosen, strict=True):
-        distance = (logs - logs[latent]).norm(dim=1).index_fill(0, torch.tensor(chosen), torch.inf)
-        (mean, rate), matched = habits[latent].tolist(), int(distance.argmin())
-        found[rank] = Target(latent, mean, rate, matched, *habits[matched].tolist())
+        distance = (logs - logs[latent]).norm(dim=1).index_fill(0, torch.tensor(taken), torch.inf)
+        (mean, rate), matched = averages[latent].tolist(), int(distance.argmin())
+        found[rank] = Target(latent, mean, rate, matched, *averages[matched].tolist())
+        if run.version > 1:  # A version-1 run let two latents share a control.
+            taken.append(matched)
     return found
 
 
-def target_table(run: Run) -> pd.DataFrame:
-    chosen = targets(run)
+def target_table(run: Run, sae: str = "thinking") -> pd.DataFrame:
+    chosen = targets(run, sae)
     table = pd.DataFrame(chosen.values(), index=pd.Index(chosen, name="no.")).round(3)
     return table.rename(columns=lambda name: name.replace("_", " "))
 
 
 def edit_for(arm: Arm, sae: SAE, target: Target, seed: int = 0) -> Edit:
     """What the hook does in `arm`. `seed` picks the random direction, where there is one."""
-    if arm.kind in ("suppress", "matched"):
-        latent = target.latent if arm.kind == "suppress" else target.matched
-        return partial(suppress_latent, sae=sae, latent=latent, strength=arm.strength)
-    own = sae.W_dec[target.latent]
-    noise = torch.randn(len(own), generator=torch.Generator().manual_seed(seed)).to(own)
-    direction = noise * own.norm() / noise.norm() if arm.kind == "random" else own
-    level = target.mean if arm.kind == "mean" else 0.0
+    latent = target.matched if arm.kind == "matched" else target.latent
+    if arm.kind == "mean":
+        return partial(hold_at_mean, sae=sae, latent=latent, mean=target.mean)
+    if arm.kind == "random":
+        return partial(push_randomly, sae=sae, latent=latent, strength=arm.strength, seed=seed)
+    if arm.kind in ("reconstruction", "substitute"):
+        strength = arm.strength if arm.kind == "substitute" else 0.0
+        return partial(_reconstruct, sae=sae, latent=latent, strength=strength)
+    return partial(suppress_latent, sae=sae, latent=latent, strength=arm.strength)
 
-    def edit(x: Float[Tensor, "row d"], inside: Bool[Tensor, " row"]) -> Float[Tensor, "row d"]:
-        z = sae.encode(x)
-        edited = sae.decode(z) if arm.kind in ("reconstruction", "substitute") else x
-        if arm.kind != "reconstruction":
-            edited = edited - arm.strength * (z[:, [target.latent]] - level) * direction
-        return torch.where(inside[:, None], edited, x)
 
-    return edit
+def _reconstruct(
+    x: Float[Tensor, "row d"], inside: Bool[Tensor, " row"], sae: SAE, latent: int, strength: float
+) -> Float[Tensor, "row d"]:
+    z = sae.encode(x)
+    z[:, latent] *= 1 - strength
+    return torch.where(inside[:, None], sae.decode(z), x)
 
 
 def intervene_stage(run: Run) -> None:
-    chosen, scored = targets(run), run.scored
-    by_name = {arm.name: arm for arm in arms(run.profile)}
-
-    @cache
-    def edit(arm: Arm, turn: int) -> Edit:
-        seed = (run.profile.seed * len(RANKS) + arm.rank) * DIRECTIONS + turn
-        return edit_for(arm, run.sae(), chosen[arm.rank], seed)
-
-    def edited(name: str, problem: str) -> Job:
-        turn = scored.index(problem) % DIRECTIONS if by_name[name].kind == "random" else 0
-        return run.job(problem, edit=edit(by_name[name], turn))
-
-    traces = cache(run.traces)
-
-    def forced(name: str, problem: str) -> Job:
-        suppressed = traces(Arm("suppress", by_name[name].rank).name)[problem].tokens
-        return forced_close(run, problem, suppressed, traces(BASELINE.name)[problem].tokens)
-
-    later = {name: scored for name, arm in by_name.items() if arm.kind == "forced"}
-    fill(run, {name: scored for name in by_name if name not in later}, edited, "Intervening")
-    fill(run, later, forced, "Forcing </think>")
+    """Two rounds, in each of which all arms share one batch. The controls need the first's replies."""
+    _fill_arms(run, arms(run.profile, (), not run.centred), "Suppressing")
+    if not run.controlled:
+        run.record["ranks_by_effect"] = ranks_by_effect(run)
+        if processes().is_main_process:
+            run.note()
+    _fill_arms(run, run.arms, "Controls")
 
 
-def forced_close(run: Run, problem: str, suppressed: list[int], baseline: list[int]) -> Job:
-    """Keep the suppressed thinking, close the block, and let the unedited model answer.
+def ranks_by_effect(run: Run) -> list[int]:
+    """Largest first: the fewest right answers under full suppression, then the longest thinking."""
+    means = {r: score(run, run.read_traces(Arm("suppress", r).name)).mean() for r in RANKS}
+    return sorted(RANKS, key=lambda rank: (means[rank]["correct"], -means[rank]["length"]))
 
-    Thinking that never ended is cut where the baseline's did. A quarter of the cap is kept free.
-    """
-    thinking, _ = split_reply(suppressed, run.close, thinking=True)
-    if run.close not in suppressed:
-        thinking = thinking[: len(split_reply(baseline, run.close, thinking=True)[0])]
-    thinking = thinking[: run.profile.cap * 3 // 4]
-    if not run.tokenizer.decode(thinking[-1:]).endswith("\n"):
-        thinking += run.tokenizer.encode("\n", add_special_tokens=False)
-    return run.job(problem)._replace(begun=[*thinking, run.close])
+
+def arm_jobs(run: Run) -> Callable[[Arm, str], Job]:
+    """A function that gives the job for an arm and a scored problem."""
+    traces, chosen, scored = cache(run.traces), cache(partial(targets, run)), run.scored
+
+    @cache  # Rows with the same edit are edited together.
+    def edit(arm: Arm, direction: int) -> Edit:
+        sae = "centred" if arm.kind == "centred" else "thinking"
+        seed = (run.profile.seed * len(RANKS) + arm.rank) * DIRECTIONS + direction
+        return edit_for(arm, run.sae(sae), chosen(sae)[arm.rank], seed)
+
+    def job(arm: Arm, problem: str) -> Job:
+        if arm.kind == "forced":
+            pair = (traces(one.name)[problem] for one in (Arm("suppress", arm.rank), BASELINE))
+            return run.job(problem)._replace(begun=forced_start(run, *pair))
+        direction = scored.index(problem) % DIRECTIONS if arm.kind == "random" else 0
+        return run.job(problem, edit=edit(arm, direction))
+
+    return job
+
+
+def forced_start(
+    run: Run, edited: Trace, baseline: Trace, force: Callable = force_close
+) -> list[int]:
+    """From a reply that was cut off, it keeps little enough to leave a quarter of the cap free."""
+    tokens = edited.tokens if edited.finished else edited.tokens[: run.profile.cap * 3 // 4]
+    line_break = run.tokenizer.encode("\n", add_special_tokens=False)[-1]
+    return force(tokens, baseline.tokens, run.close, line_break)
+
+
+def _fill_arms(run: Run, some: list[Arm], title: str) -> None:
+    named, job = {arm.name: arm for arm in some}, arm_jobs(run)
+    fill(run, dict.fromkeys(named, run.scored), lambda name, p: job(named[name], p), title)

@@ -4,19 +4,20 @@ from collections.abc import Callable, Mapping
 
 import pandas as pd
 import torch
-from torch.nn.functional import normalize
 
 from course_utils.intervals import mean_interval, rate_interval
 from course_utils.reasoning import patterns
 from course_utils.reasoning.answers import is_correct
-from course_utils.reasoning.observing import PAPER_VIEWS, View
+from course_utils.reasoning.observing import PAPER_VIEWS, View, second_seed_matches
 from course_utils.reasoning.profiles import DIFFICULTIES, TOP
 from course_utils.reasoning.run import MODES, Run
+from course_utils.reference.controls import bias_signs
 from course_utils.reference.trace_metrics import last_boxed
 from course_utils.reference.volumes import feature_sources, intensity_summary, token_category
 from course_utils.word_lists import CATEGORIES
 
 Views = Mapping[str, View]
+CENTRING_VIEWS = ("Thinking", "Thinking, centred SAE")
 
 
 def mode_table(run: Run) -> pd.DataFrame:
@@ -94,11 +95,33 @@ def quality_table(views: Views) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("view")
 
 
+def shape_table(views: Views, summary: Callable = intensity_summary) -> pd.DataFrame:
+    """Figure 1 without its units, averaged over the difficulties, so that SAEs can be compared."""
+    levels = {name: patterns.intensities(view, summary).mean(1) for name, view in views.items()}
+    results = {name: level[:, 1:] / level[:, :1] for name, level in levels.items()}
+    return patterns.tabulate(results, ratio=["maximum / mean", "deviation / mean"])
+
+
+def bias_table(views: Views, signs: Callable = bias_signs, n: int = 5) -> pd.DataFrame:
+    """Whether the top `n` latents only stand in for the mean activation, as written and centred."""
+    if CENTRING_VIEWS[1] not in views:
+        raise ValueError(
+            "This run is from release 0.2.0, and has no centred control. Begin a new one."
+        )
+    parts = {}
+    for name in CENTRING_VIEWS:
+        view = views[name]
+        columns = signs(torch.cat(view.z), view.directions, view.mean)
+        found = pd.DataFrame({k: v.tolist() for k, v in ({"latent": view.top} | columns).items()})
+        parts[name] = found[:n].set_axis(range(1, n + 1)).round(2)
+    return pd.concat(parts, names=["view", "rank"])
+
+
 def seed_table(run: Run, views: Views) -> pd.DataFrame:
     """For the Thinking SAE's top five latents, the nearest direction that the second seed found."""
-    first, second = (normalize(run.sae(name).W_dec.cpu()) for name in ("thinking", "second-seed"))
-    top, again = views["Thinking"].top[:5], views["Thinking, second seed"]
-    cosines, nearest = (first[top] @ second.T).max(1)
+    top, again = views["Thinking"].top, views["Thinking, second seed"]
+    matches = second_seed_matches(run, top)
+    top, cosines, nearest = top[:5], matches["cosines"][:5], matches["nearest"][:5]
     volume = (again.volume / again.tokens[:, None]).mean(0)
     table = {
         "latent": top,

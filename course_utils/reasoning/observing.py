@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from sae_lens import SAE
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from course_utils.reasoning.folder import Trace
 from course_utils.reasoning.profiles import DIFFICULTIES, TOP
@@ -25,8 +26,10 @@ VIEWS = {
     "NoThinking, shared SAE": ("nothinking", "shared"),
     "Thinking, second seed": ("thinking", "second-seed"),
     "NoThinking with filler": ("filler", "nothinking"),
+    "Thinking, centred SAE": ("thinking", "centred"),
 }
 PAPER_VIEWS = tuple(VIEWS)[:2]
+EASY_FILES = {"thinking": "easy", "centred": "easy-by-centred"}
 
 
 class View(NamedTuple):
@@ -38,10 +41,14 @@ class View(NamedTuple):
     top: Int[Tensor, " top"]
     z: list[Float[Tensor, "_token top"]]  # The top latents' activations on each reply.
     explained: float  # The share of these activations' variance that the SAE explains.
+    # A version-1 run stored none of these.
+    mean: Float[Tensor, " d"] | None = None  # The model's activation, averaged over all the tokens.
+    directions: Float[Tensor, "top d"] | None = None  # The top latents' decoder rows.
+    length: Float[Tensor, ""] | None = None  # The activations' root-mean-square length.
 
 
 class EasyVolumes(NamedTuple):
-    """The Thinking SAE on each Easy problem's Thinking reply."""
+    """An SAE on each Easy problem's Thinking reply."""
 
     volume: Float[Tensor, "problem d_sae"]
     firings: Int[Tensor, "problem d_sae"]
@@ -51,23 +58,37 @@ class EasyVolumes(NamedTuple):
 
 def load_views(run: Run) -> dict[str, View]:
     traces, views = {mode: list(run.traces(mode).values()) for mode in MODES}, {}
-    for name, (mode, sae) in VIEWS.items():
+    for name, (mode, sae) in _views(run).items():
         saved = load_tensors(_file(run, f"{mode}-by-{sae}"))
-        z = saved.pop("z").T.float().split([len(trace.tokens) for trace in traces[mode]])
+        lengths = [len(trace.tokens) for trace in traces[mode]]
+        if sum(lengths) != saved["z"].shape[1]:
+            raise ValueError(
+                f"{run.path / 'traces' / mode} no longer holds the replies that were observed. "
+                "Restore its files from a copy."
+            )
+        z = saved.pop("z").T.float().split(lengths)
         explained = saved.pop("explained").item()
         views[name] = View(traces[mode], _difficulty(run), z=list(z), explained=explained, **saved)
     return views
 
 
-def load_easy_volumes(run: Run) -> EasyVolumes:
+def load_easy_volumes(run: Run, sae: str = "thinking") -> EasyVolumes:
     scored = torch.tensor(run.problems.loc[run.ids("Easy"), "scored"].tolist())
-    return EasyVolumes(**load_tensors(_file(run, "easy")), scored=scored)
+    return EasyVolumes(**load_tensors(_file(run, EASY_FILES[sae])), scored=scored)
+
+
+def second_seed_matches(run: Run, top: Int[Tensor, " top"]) -> Tensors:
+    """For the Thinking SAE's top latents, the second seed's `nearest` and the `cosines` with them."""
+    if _file(run, "seeds").exists():  # So that a run can be shared without that SAE.
+        return load_tensors(_file(run, "seeds"))
+    first, second = (normalize(run.sae(name).W_dec.cpu()) for name in ("thinking", "second-seed"))
+    return dict(zip(("cosines", "nearest"), (first[top] @ second.T).max(1), strict=True))
 
 
 def observe_stage(run: Run) -> None:
     state = processes()
     for mode in list(MODES)[state.process_index :: state.num_processes]:
-        names = [sae for seen, sae in VIEWS.values() if seen == mode]
+        names = [sae for seen, sae in _views(run).values() if seen == mode]
         if all(_file(run, f"{mode}-by-{name}").exists() for name in names):
             continue
         traces = list(run.traces(mode).values())
@@ -77,11 +98,19 @@ def observe_stage(run: Run) -> None:
             for tally in tallies.values():
                 tally.add(number, x)
         difficulty = _difficulty(run)
+        summaries = {name: tally.summary(difficulty) for name, tally in tallies.items()}
+        for name in tallies.keys() & EASY_FILES:
+            easy = {part: rows[difficulty == 0] for part, rows in tallies[name].totals.items()}
+            save_tensors(_file(run, EASY_FILES[name]), easy)
         if mode == "thinking":
-            easy = {part: rows[difficulty == 0] for part, rows in tallies[mode].totals.items()}
-            save_tensors(_file(run, "easy"), easy)
-        for name, tally in tallies.items():
-            save_tensors(_file(run, f"{mode}-by-{name}"), tally.summary(difficulty))
+            save_tensors(_file(run, "seeds"), second_seed_matches(run, summaries[mode]["top"]))
+        for name, summary in summaries.items():  # Last, since these mark the mode as done.
+            save_tensors(_file(run, f"{mode}-by-{name}"), summary)
+
+
+def _views(run: Run) -> dict[str, tuple[str, str]]:
+    """A run whose SAEs are all centred has no centred control."""
+    return {name: view for name, view in VIEWS.items() if not (run.centred and "centred" in view)}
 
 
 def _file(run: Run, name: str) -> Path:
@@ -139,4 +168,7 @@ class _Tally:
             "top": top,
             "z": torch.cat(z).T.contiguous(),
             "explained": 1 - self.error / variance,
+            "mean": (self.sum / sums["tokens"].sum()).float(),
+            "length": (self.square / sums["tokens"].sum()).sqrt(),
+            "directions": self.sae.W_dec.cpu()[top],
         }

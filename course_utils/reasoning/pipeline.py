@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from course_utils.devices import releasing_memory
 from course_utils.reasoning.importing import import_replies
 from course_utils.reasoning.intervening import intervene_stage
 from course_utils.reasoning.observing import observe_stage
@@ -36,16 +37,21 @@ def replicate(
 
 
 def advance(run: Run, until: str) -> None:
-    """Do whichever stages are not done yet, up to and including `until`."""
+    """Do whatever the folder lacks, up to and including the stage `until`.
+
+    A stage that is done looks over its files again, and makes any that were lost.
+    """
     if until not in STAGES:
         raise ValueError(f"until must be one of {STAGES}, not {until!r}.")
     state = processes()
-    for stage in STAGES[: STAGES.index(until) + 1]:
-        if stage in WORK and stage not in run.record["done"]:
-            if state.is_main_process:
-                run.note()
+    for stage in [stage for stage in STAGES[: STAGES.index(until) + 1] if stage in WORK]:
+        new = stage not in run.record["done"]
+        if new and state.is_main_process:
+            run.note()
+        with releasing_memory():
             WORK[stage](run)
-            state.wait_for_everyone()
+        state.wait_for_everyone()
+        if new:
             run.record["done"].append(stage)
             if state.is_main_process:
                 run.note()

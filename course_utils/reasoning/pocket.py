@@ -1,6 +1,7 @@
 """The pocket reasoner: SmolLM2-135M-Instruct, given R1's thinking tokens and a small adapter."""
 
 import torch
+from safetensors.torch import load_file
 from transformers import (
     AutoModelForCausalLM,
     AutoTokenizer,
@@ -9,6 +10,7 @@ from transformers import (
 )
 
 from course_utils.files import DATA
+from course_utils.identity import weights_digest
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ADAPTER = DATA / "pocket" / "adapter"
@@ -37,7 +39,12 @@ def untrained_pocket(tokenizer: PreTrainedTokenizerBase) -> PreTrainedModel:
     return model
 
 
-def pocket_model(tokenizer: PreTrainedTokenizerBase) -> PreTrainedModel:
+def pocket_model(tokenizer: PreTrainedTokenizerBase) -> tuple[PreTrainedModel, str]:
+    """The model, and a digest of the weights that went into it: merging rounds by the machine."""
     from peft import PeftModel
 
-    return PeftModel.from_pretrained(untrained_pocket(tokenizer), ADAPTER).merge_and_unload()
+    base = untrained_pocket(tokenizer)
+    size = tokenizer.convert_tokens_to_ids("<think>")  # The rows from here on were computed.
+    parts = {name: weight[:size] for name, weight in base.state_dict().items()}
+    digest = weights_digest(parts | load_file(ADAPTER / "adapter_model.safetensors"))
+    return PeftModel.from_pretrained(base, ADAPTER).merge_and_unload(), digest

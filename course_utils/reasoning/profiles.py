@@ -1,4 +1,4 @@
-"""The replication's settings, and its three sizes. `course-utils replicate` takes each as an option."""
+"""The replication's settings, and its four sizes. `course-utils replicate` takes each as an option."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -47,7 +47,9 @@ class Profile:
     nothinking_batch: int = setting(128, "tokens in a step of the NoThinking SAE")
     nothinking_epochs: int = setting(3, "its passes")
     buffer: int = setting(524_288, "tokens whose activations are held and shuffled together")
-    controlled: int = setting(3, "how many of the top three get every strength and control")
+    controlled: int = setting(3, "how many of the top three get lower strengths and the controls")
+    controlled_by: str = setting("volume", "which those are: the first by volume, or by effect")
+    lower_strengths: int = setting(3, "how many of the strengths 0.5, 0.3 and 0.1 they get")
     seed: int = setting(0, "fixes the choice of problems, the sampling and the SAEs")
     batch: int = setting(256, "the most replies generated at once")
     cache_gb: float = setting(45.0, "memory for their keys and values, which may lower the batch")
@@ -64,6 +66,8 @@ class Profile:
             f"precision must be one of {PRECISIONS}": self.precision in PRECISIONS,
             "top_p must be at most 1": self.top_p <= 1,
             "controlled must be 1, 2 or 3": self.controlled <= 3,
+            "controlled_by must be volume or effect": self.controlled_by in ("volume", "effect"),
+            "lower_strengths must be 1, 2 or 3": self.lower_strengths <= 3,
             "problems must be at least 4": self.problems >= 4,
             "k must be at most k_start, and k_start at most latents": (
                 self.k <= self.k_start <= self.latents
@@ -102,6 +106,31 @@ PROFILES = {
         controlled=1,
         batch=128,
         cache_gb=8.0,
+    ),
+    "smollm3": Profile(
+        name="smollm3",
+        model="HuggingFaceTB/SmolLM3-3B",
+        layer=16,  # The 17th of 36 blocks is as deep as the 13th of 28.
+        train="arithmetic",
+        easy="arithmetic",
+        medium="arithmetic",
+        hard="arithmetic",
+        train_problems=48,
+        problems=12,
+        scored=6,
+        cap=1280,
+        window=256,
+        latents=2048,
+        thinking_batch=256,
+        thinking_epochs=8,
+        nothinking_batch=64,
+        nothinking_epochs=6,
+        buffer=131_072,
+        controlled=1,
+        controlled_by="effect",
+        lower_strengths=1,
+        batch=64,
+        cache_gb=6.5,
     ),
     "pocket": Profile(
         name="pocket",

@@ -1,6 +1,7 @@
-"""Load a reasoning model: R1-Distill from the hub, a folder like it, or the pocket reasoner."""
+"""Load a reasoning model: R1-Distill or SmolLM3 from the hub, a folder like them, or the pocket reasoner."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +18,15 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from course_utils.devices import fastest_dtype
+from course_utils.devices import fastest_dtype, free_memory
+from course_utils.identity import weights_digest
 from course_utils.linear_layers import pack_linear_layers
 from course_utils.reasoning import pocket
 from course_utils.reasoning.profiles import Profile
+from course_utils.reasoning.prompting import model_prompt
 from course_utils.reasoning.slots import ATTENTION
-from course_utils.reference.traces import mode_prompt
+
+MODEL_TYPES = ("llama", "qwen2", "smollm3")
 
 
 class Reasoner(NamedTuple):
@@ -30,6 +34,7 @@ class Reasoner(NamedTuple):
     tokenizer: PreTrainedTokenizerBase
     block: torch.nn.Module  # Its output is what the SAEs read and the hooks edit.
     identity: dict[str, str | None]  # The revision, precision and a digest of the weights.
+    free_memory: int  # Measured once, so that every batch has the same width.
 
 
 def closing_token(tokenizer: PreTrainedTokenizerBase) -> int:
@@ -49,7 +54,7 @@ def load_tokenizer(model: str, revision: str | None = None) -> PreTrainedTokeniz
         raise ValueError(f"{model}'s tokenizer changes text. Upgrade transformers, and try again.")
     if not {"<think>", "</think>"} <= tokenizer.get_vocab().keys():
         raise ValueError(f"{model} has no <think> and </think> tokens, as R1-Distill has.")
-    prompt = tokenizer.convert_ids_to_tokens(mode_prompt(tokenizer, sample, thinking=True))
+    prompt = tokenizer.convert_ids_to_tokens(model_prompt(tokenizer, sample, "thinking"))
     if prompt.count("<think>") != 1 or "</think>" in prompt:
         raise ValueError(f"{model}'s chat template does not leave one thinking block open.")
     return tokenizer
@@ -63,41 +68,53 @@ def load_reasoner(
     precision: str | None = None,
 ) -> Reasoner:
     """The frozen model. `revision` and `precision` hold a resumed run to those that it began with."""
-    dtype, digest = chosen_dtype(precision or profile.precision, device), hashlib.sha256()
-    if profile.model == "pocket":
-        model = pocket.pocket_model(tokenizer).to(device, dtype)
-        digest.update((pocket.ADAPTER / "adapter_model.safetensors").read_bytes())
+    dtype, is_pocket = (
+        chosen_dtype(precision or profile.precision, device),
+        profile.model == "pocket",
+    )
+    if is_pocket:
+        model, weights = pocket.pocket_model(tokenizer)
+        model = model.to(device, dtype)
     else:
         with naming_the_model(profile.model):
             model = AutoModelForCausalLM.from_pretrained(
                 profile.model, revision=revision, dtype=dtype, device_map=device
             )
+        # The file, since what `model.config` holds changes from one transformers to the next.
+        settings = json.loads(_config_file(profile.model, revision).read_text("utf-8"))
+        weights = weights_digest(model.state_dict(), settings | {"transformers_version": None})
     config = model.config
-    if config.model_type not in ("llama", "qwen2") or getattr(config, "use_sliding_window", False):
-        raise ValueError(
-            "The model must be a Qwen2 or a Llama with full attention, as R1-Distill is."
-        )
+    if config.model_type not in MODEL_TYPES or getattr(config, "use_sliding_window", False):
+        raise ValueError("The model must be a Qwen2, a Llama or a SmolLM3, with full attention.")
     if profile.layer >= config.num_hidden_layers:
         raise ValueError(f"layer must be below {config.num_hidden_layers} for {profile.model}.")
     model.eval().requires_grad_(False).set_attn_implementation(ATTENTION)
-    for weight in model.parameters():
-        if weight.ndim == 1:  # Few, and not rounded differently on each machine by a merged LoRA.
-            digest.update(weight.float().cpu().numpy())
     pack_linear_layers(model)
-    source = pocket.BASE if profile.model == "pocket" else profile.model
+    source = pocket.BASE if is_pocket else profile.model
     identity = {
-        "revision": revision or _revision(source),
+        # The hub's cache names a folder after the commit.
+        "revision": None if Path(source).is_dir() else _config_file(source, revision).parent.name,
         "precision": str(dtype).removeprefix("torch."),
-        "weights": digest.hexdigest()[:16],
+        "weights": weights,
     }
-    return Reasoner(model, tokenizer, model.model.layers[profile.layer], identity)
+    block = model.model.layers[profile.layer]
+    return Reasoner(model, tokenizer, block, identity, free_memory(device))
 
 
-def _revision(model: str) -> str | None:
-    """The commit that was just loaded, after which the hub's cache names its folder."""
+def version_1_digest(model: PreTrainedModel, name: str) -> str:
+    """What a version-1 run folder knows of its weights: only the adapter, the norms and the biases."""
+    adapter = pocket.ADAPTER / "adapter_model.safetensors"
+    digest = hashlib.sha256(adapter.read_bytes() if name == "pocket" else b"")
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            digest.update(weight.float().cpu().numpy())
+    return digest.hexdigest()[:16]
+
+
+def _config_file(model: str, revision: str | None) -> Path:
     if Path(model).is_dir():
-        return None
-    return Path(hf_hub_download(model, "config.json", local_files_only=True)).parent.name
+        return Path(model, "config.json")
+    return Path(hf_hub_download(model, "config.json", revision=revision, local_files_only=True))
 
 
 def chosen_dtype(precision: str, device: str) -> torch.dtype:

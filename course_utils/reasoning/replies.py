@@ -7,16 +7,28 @@ from course_utils.reasoning.folder import Trace
 from course_utils.reasoning.generation import Edit, Job, Reply, generate, generate_as_finished
 from course_utils.reasoning.profiles import DIFFICULTIES
 from course_utils.reasoning.run import MODES, Run, processes
+from course_utils.recorded import digest
 
 Key = TypeVar("Key")
 TRAINING_ARMS = {"training-thinking": "thinking", "training-nothinking": "nothinking"}
 
 
 def generate_stage(run: Run) -> None:
+    """Make whichever replies the folder lacks. Later stages rest on them, so none may change."""
     training = dict.fromkeys(TRAINING_ARMS, run.ids("Training"))
     fill(run, training, lambda arm, p: run.job(p, TRAINING_ARMS[arm]), "Training replies")
     tested = dict.fromkeys(MODES, run.ids(*DIFFICULTIES))
     fill(run, tested, lambda mode, problem: run.job(problem, mode), "Test replies")
+    found = {
+        arm: digest({trace.problem: digest(trace.tokens) for trace in run.read_traces(arm)})
+        for arm in training | tested
+    }
+    for arm, began in run.record.setdefault("replies", found).items():
+        if found[arm] != began:
+            raise ValueError(
+                f"Replies in {run.path / 'traces' / arm} were lost or changed, and could not be made "
+                "again as they were. Restore its files from a copy, or use a new folder."
+            )
 
 
 def fill(
@@ -28,7 +40,7 @@ def fill(
     done = {(arm, trace.problem) for arm in arms for trace in run.read_traces(arm)}
     keys = [key for key in wanted[state.process_index :: state.num_processes] if key not in done]
     jobs = [job_for(*key) for key in keys]
-    replies = generate_as_finished(run.reasoner, jobs, run.profile, title)
+    replies = generate_as_finished(run.reasoner, jobs, run.profile, title) if jobs else ()
     for number, reply in replies:
         arm, problem = keys[number]
         run.add_trace(arm, _trace(run, problem, jobs[number], reply))

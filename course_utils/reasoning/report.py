@@ -39,7 +39,7 @@ class _Page(NamedTuple):
     def _save(self, name: str, numbers: pd.DataFrame) -> None:
         cells = numbers.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
         with replacing(self.run.path / "tables" / f"{name}.csv") as scratch:
-            cells.to_csv(scratch, index=numbers.index.name is not None, encoding="utf-8-sig")
+            cells.to_csv(scratch, index=any(numbers.index.names), encoding="utf-8-sig")
 
 
 def write_report(run: Run) -> None:
@@ -98,6 +98,14 @@ def _observation(page: _Page) -> None:
         "Control: Figure 1 with other SAEs, and with the filler", "figure_1", levels, figure
     )
     page.table("Control: the top latents under a second seed", "second_seed", seeds, seeds)
+    shapes = tables.shape_table(views)
+    shown = with_intervals(shapes, ["view"], "ratio")
+    page.table("Figure 1's shape, averaged over difficulties", "figure_1_shape", shapes, shown)
+    if not run.centred:
+        figure = figures.intensity_figure(levels[levels["view"].isin(tables.CENTRING_VIEWS)])
+        page.figure("Control: Figure 1 as written, and centred", "figure_1", levels, figure)
+        signs = tables.bias_table(views)
+        page.table("Control: are the top latents the mean activation?", "bias", signs, signs)
 
 
 def _intervention(page: _Page) -> None:
@@ -107,8 +115,11 @@ def _intervention(page: _Page) -> None:
     page.table("The paper's claims", "claims_intervention", found, claims.readable_claims(found))
     chosen = target_table(run)
     page.table("The three latents, and their matched controls", "latents", chosen, chosen)
+    if not run.centred:
+        chosen = target_table(run, "centred")[["latent", "mean", "rate"]]
+        page.table("The centred SAE's three latents", "centred_latents", chosen, chosen)
     levels = scoring.level_table(scores[BASELINE])
-    page.table("The baseline", "baseline", levels, with_intervals(levels, ["metric"], "arm", ".3g"))
+    page.table("The baseline", "baseline", levels, with_intervals(levels, ["metric"], "arm"))
 
     effects, specific = scoring.effect_table(scores), scoring.specific_table(scores)
     shown = scoring.readable(effects[effects["kind"] == "suppress"], scoring.TABLE_4)

@@ -10,11 +10,17 @@ from accelerate import PartialState
 from sae_lens import SAE
 from transformers import PreTrainedTokenizerBase
 
+from course_utils.reasoning.arms import RANKS, Arm, arms
 from course_utils.reasoning.folder import Folder
 from course_utils.reasoning.generation import Edit, Job
-from course_utils.reasoning.profiles import FILLER
-from course_utils.reasoning.reasoner import Reasoner, closing_token, load_reasoner, load_tokenizer
-from course_utils.reference.traces import mode_prompt
+from course_utils.reasoning.prompting import model_prompt
+from course_utils.reasoning.reasoner import (
+    Reasoner,
+    closing_token,
+    load_reasoner,
+    load_tokenizer,
+    version_1_digest,
+)
 
 # Each mode's folder under traces/, and its name in tables.
 MODES = {"thinking": "Thinking", "nothinking": "NoThinking", "filler": "NoThinking with filler"}
@@ -45,7 +51,8 @@ class Run(Folder):
     def caption(self) -> str:
         """Names the weights, under every figure and table."""
         profile = self.profile
-        return f"{self.model_name}, the {profile.name} run's SAEs of {profile.latents:,} latents"
+        saes = "centred SAEs" if self.centred else "SAEs"
+        return f"{self.model_name}, the {profile.name} run's {saes} of {profile.latents:,} latents"
 
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerBase:
@@ -61,12 +68,17 @@ class Run(Folder):
         reasoner = load_reasoner(
             self.profile, self.tokenizer, self.device, began["revision"], began["precision"]
         )
-        if began["weights"] != reasoner.identity["weights"]:
+        now = reasoner.identity["weights"]
+        if self.version == 1:
+            now = version_1_digest(reasoner.model, self.profile.model)
+        if now != began["weights"]:
             raise ValueError(f"The run in {self.path} began with other weights. Use a new folder.")
         return reasoner
 
     def sae(self, name: str = "thinking") -> SAE:
         if name not in self._saes:
+            if not (self.path / "saes" / name / "cfg.json").is_file():
+                raise ValueError(f"The run in {self.path} holds no SAE called {name!r}.")
             sae = SAE.load_from_disk(self.path / "saes" / name, self.device, dtype="float32")
             self._saes[name] = sae.requires_grad_(False)
         return self._saes[name]
@@ -76,8 +88,7 @@ class Run(Folder):
         return f"{self.problems.at[problem, 'question']}\n{self.profile.instruction}".strip()
 
     def prompt(self, problem: str, mode: str = "thinking") -> list[int]:
-        filler = FILLER if mode == "filler" else ""
-        return mode_prompt(self.tokenizer, self.message(problem), mode == "thinking", filler)
+        return model_prompt(self.tokenizer, self.message(problem), mode)
 
     def job(self, problem: str, mode: str = "thinking", edit: Edit | None = None) -> Job:
         """A problem has the same seed and cap in every mode and arm."""
@@ -90,6 +101,17 @@ class Run(Folder):
     def scored(self) -> list[str]:
         """The problems on which the interventions are scored."""
         return list(self.problems.index[self.problems["scored"]])
+
+    @property
+    def controlled(self) -> list[int]:
+        """The ranks of the latents that get the controls. By effect, none until that is measured."""
+        by_volume = self.profile.controlled_by == "volume"
+        order = RANKS if by_volume else self.record.get("ranks_by_effect", ())
+        return list(order[: self.profile.controlled])
+
+    @property
+    def arms(self) -> list[Arm]:
+        return arms(self.profile, self.controlled, not self.centred)
 
     def ids(self, *sets: str) -> list[str]:
         return list(self.problems.index[self.problems["set"].isin(sets)])

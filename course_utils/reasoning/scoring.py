@@ -9,7 +9,7 @@ import pandas as pd
 from course_utils.intervals import Interval, mean_interval, rate_interval
 from course_utils.rates import with_intervals
 from course_utils.reasoning.answers import is_correct
-from course_utils.reasoning.arms import BASELINE, CONTROLS, RANKS, RECONSTRUCTION, Arm, arms
+from course_utils.reasoning.arms import BASELINE, CONTROLS, RANKS, RECONSTRUCTION, Arm
 from course_utils.reasoning.folder import Trace
 from course_utils.reasoning.run import Run
 from course_utils.reference.trace_metrics import paired_change, reply_metrics
@@ -35,10 +35,18 @@ LABELS = {
 }
 TABLE_4 = list(LABELS)[:7]
 STOPPING = list(LABELS)[7:]
+# What the baseline's own levels are called.
+LEVELS = {name: LABELS[name] for name in DENSITIES} | {
+    "boxed": "boxed (%)",
+    "length": "thinking tokens",
+    "distinct": "Distinct-1 (%)",
+    "correct": "correct (%)",
+    "cut_off": "cut off (%)",
+}
 
 
 def score_arms(run: Run, metrics: Callable = reply_metrics) -> dict[Arm, pd.DataFrame]:
-    return {arm: score(run, run.traces(arm.name).values(), metrics) for arm in arms(run.profile)}
+    return {arm: score(run, run.traces(arm.name).values(), metrics) for arm in run.arms}
 
 
 def score(run: Run, traces: Iterable[Trace], metrics: Callable = reply_metrics) -> pd.DataFrame:
@@ -113,13 +121,13 @@ def specific_table(scores: Scores, paired: Callable = paired_change) -> pd.DataF
 def level_table(baseline: pd.DataFrame) -> pd.DataFrame:
     """The baseline's own level of each metric, from which the changes start."""
     rows = []
-    for metric in (*TABLE_4, "cut_off"):
+    for metric, label in LEVELS.items():
         values = baseline[metric].dropna()
         if metric in ("boxed", "correct", "cut_off"):
             found = rate_interval(values.sum(), len(values))
         else:
             found = mean_interval(values) if len(values) > 1 else Interval(nan, nan, nan)
-        rows.append((BASELINE.label, metric, *found))
+        rows.append((BASELINE.label, label, *found.times(100 if "%" in label else 1)))
     return pd.DataFrame(rows, columns=["arm", "metric", "value", "low", "high"])
 
 

@@ -1,5 +1,6 @@
 """A KV cache in which each row has its own length, so that a new reply can take any free row."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,10 +14,13 @@ Past = list[Float[Tensor, "2 kv_head pos d_head"]]  # One sequence's keys and va
 
 
 class Slots:
-    """Rows 0 to n - 1 are in use. Memory grows with the longest of them, up to `longest`."""
+    """Rows 0 to n - 1 are in use. Memory grows with the longest of them, up to `longest`.
 
-    def __init__(self, rows: int, longest: int, stride: int) -> None:
-        self.rows, self.longest, self.stride = rows, longest, stride
+    Attention reads a multiple of `stride` positions in every row or, `row_by_row`, each row's own.
+    """
+
+    def __init__(self, rows: int, longest: int, stride: int, row_by_row: bool) -> None:
+        self.rows, self.longest, self.stride, self.row_by_row = rows, longest, stride, row_by_row
         self.layers: list[Float[Tensor, "2 row kv_head pos d_head"]] = []
 
     def fill(self, row: int, past: Past) -> None:
@@ -31,9 +35,9 @@ class Slots:
 
     def open_step(self, positions: Int[Tensor, " row"]) -> Bool[Tensor, "row 1 1 pos"]:
         """Prepare to add a token at each row's position, and return what those tokens may see."""
-        self.positions = positions
+        self.positions, self.lengths = positions, (positions + 1).tolist()
         self.indices = torch.arange(len(positions), device=positions.device)
-        width = self._reserve(int(positions.max()) + 1)
+        width = self._reserve(max(self.lengths))
         return (torch.arange(width, device=positions.device) <= positions[:, None])[:, None, None]
 
     def attend(
@@ -50,7 +54,12 @@ class Slots:
         keys, values = cache[:, :rows, :, : mask.shape[-1]]
         # Heads that share keys pose as several positions of one head, so no key is copied.
         grouped = query[:rows].reshape(rows, keys.shape[1], -1, keys.shape[3])
-        mixed = scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
+        attention = partial(scaled_dot_product_attention, scale=scale)
+        if self.row_by_row:
+            parts = zip(grouped.split(1), keys.split(1), values.split(1), self.lengths, strict=True)
+            mixed = torch.cat([attention(q, k[:, :, :n], v[:, :, :n]) for q, k, v, n in parts])
+        else:
+            mixed = attention(grouped, keys, values, mask)
         mixed = mixed.reshape(rows, 1, -1, keys.shape[3])
         return pad(mixed, (0, 0, 0, 0, 0, 0, 0, len(query) - rows))
 
@@ -80,7 +89,13 @@ def _attention(
 ) -> tuple[Tensor, None]:
     """A model that is called without `slots` behaves as it always did."""
     if slots is None:
-        return AttentionInterface()["sdpa"](module, query, key, value, mask, **options)
+        # Left to share keys between heads, a T4 would take the kernel that needs pos² memory.
+        key, value = (x.repeat_interleave(module.num_key_value_groups, 1) for x in (key, value))
+        causal = mask is None and query.shape[2] > 1
+        mixed = scaled_dot_product_attention(
+            query, key, value, mask, is_causal=causal, scale=module.scaling
+        )
+        return mixed.transpose(1, 2), None
     new = torch.stack([key, value])
     return slots.attend(module.layer_idx, query, new, mask, module.scaling), None
 

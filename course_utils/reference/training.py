@@ -21,13 +21,16 @@ def topk_training_step(
     weights: dict[str, Tensor],
     optimizer: torch.optim.Optimizer,
     k: int,
+    centred: bool = True,
 ) -> float:
     """Take one step of `optimizer` on the batch's mean of |x_hat - x|², and return that loss.
 
     `weights` holds W_enc [d_in, d_sae], b_enc, W_dec [d_sae, d_in] and b_dec: the tensors that the
     optimizer updates. After the step, scale each latent's decoder direction to length 1, in place.
+    If `centred`, the encoder reads x - b_dec. If not, it reads x. The decoder adds b_dec in both.
     """
-    z = topk_encode(x, weights["W_enc"], weights["b_enc"], weights["b_dec"], k)
+    centre = weights["b_dec"] if centred else torch.zeros_like(weights["b_dec"])
+    z = topk_encode(x, weights["W_enc"], weights["b_enc"], centre, k)
     loss = (z @ weights["W_dec"] + weights["b_dec"] - x).square().sum(1).mean()
     optimizer.zero_grad()
     loss.backward()

@@ -15,19 +15,20 @@
 #
 # - turn a paper's methods section into code, and notice where it leaves you a choice;
 # - rank latents without letting the longest replies decide;
-# - tell a fact about a model from a fact about the SAE through which you look at it.
+# - tell a fact about a model from a fact about the SAE through which you look at it;
+# - test whether a "dominant feature" is anything more than the average activation.
 #
-# Allow about three hours. After each exercise, `check` tries your function on small cases and names
-# the likely mistake. Notebook 03 explains SAEs from the start, and notebook 06 takes up the paper's
-# causal claims.
+# Allow about three and a half hours. After each exercise, `check` tries your function on small cases and
+# names the likely mistake. Notebook 03 explains SAEs from the start, and notebook 06 takes up the
+# paper's causal claims.
 
-# %% tags=["imports"]
+# %% tags=["imports", "gpu"]
 import math
 import os
 
 import pandas as pd
 import torch
-from IPython.display import display
+from IPython.display import Markdown, display
 from jaxtyping import Float, Int
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -36,7 +37,7 @@ from transformers import PreTrainedTokenizerBase
 from course_utils import check, plots
 from course_utils.rates import show_table, with_intervals
 from course_utils.reasoning import claims, figures, observation_tables, patterns
-from course_utils.reasoning.choosing import open_run
+from course_utils.reasoning.choosing import open_run, run_to_study, with_recordings
 from course_utils.reasoning.generation import Job, generate
 from course_utils.reasoning.observing import PAPER_VIEWS, load_easy_volumes, load_views
 from course_utils.reasoning.pipeline import advance
@@ -48,33 +49,39 @@ from course_utils.word_lists import MATH_SYMBOLS, REASONING_WORDS
 # %% [markdown]
 # ## Which weights run
 #
-# The same code runs at three sizes, called *profiles*.
+# A *run* is one pass through the paper's whole experiment, on one model. This notebook uses two
+# names for runs. The figures and tables come from `run`. The cells that call a model while you wait
+# use `live`.
 #
-# | Profile | Model | Problems | Needs |
-# |---|---|---|---|
-# | `pocket` | a 135M imitation | arithmetic in 2, 3 or 4 steps | a CPU: the long stages are recorded |
-# | `colab` | R1-Distill-Qwen-1.5B | AMC, AIME and OlympiadBench | a free GPU, for up to an hour |
-# | `paper` | R1-Distill-Qwen-7B | the same, and all of DeepMath-103K to train on | large GPUs, for days |
+# - **Without a GPU**, `run` is a recording of **SmolLM3-3B**, a real reasoning model, on arithmetic
+#   problems. You need not download its weights. `live` is the **pocket reasoner**, a 135M imitation.
+# - **With a GPU**, such as Colab's free T4, both are your own run of **R1-Distill-Qwen-1.5B**, on
+#   competition problems. Expect to wait up to an hour in each of notebooks 05 and 06.
 #
-# `"auto"` means `colab` with a GPU, and `pocket` without. **The pocket reasoner learned its style from
-# our templates. It lets you practise the method, and is no evidence about R1-Distill.**
+# Every figure names its model, and is evidence about that model alone. The pocket reasoner learned its
+# style from our templates, so it only lets you try your code. To skip the wait on a GPU, set `PROFILE`
+# to `"pocket"`. To make the live cells use SmolLM3 too, set it to `"smollm3"`: that downloads 6 GB, needs
+# about 16 GB of memory, and takes some minutes a cell on a CPU.
 #
-# A run is saved as it goes, in Colab on your Google Drive. After a disconnect, run the notebook again
-# and it carries on. To change a setting, pass it as well: `open_run(PROFILE, precision="float32")`.
+# Your own run is saved as it goes, in Colab on your Google Drive. After a disconnect, run the notebook
+# again and it carries on. To change a setting, pass it as well: `open_run(PROFILE, precision="float32")`.
 # That makes a separate run, so pass the same in notebook 06.
 
 # %%
 PROFILE = os.environ.get("COURSE_PROFILE", "auto")  # "auto", a profile, or a run's folder
 
-run = open_run(PROFILE)
-reasoner, tokenizer, profile = run.reasoner, run.tokenizer, run.profile
+live = open_run(PROFILE)
+run = run_to_study(live)
+reasoner, tokenizer = live.reasoner, live.tokenizer
+print(f"Figures and tables: {run.model_name}\nLive cells: {live.model_name}")
 table = run.problems.groupby("set", sort=False)["question"].agg(problems="size", example="first")
 show_table(table, "The problems", run.caption)
 
 # %% tags=["solution"]
-from course_utils.reasoning.choosing import RECORDED
+from course_utils.reasoning.choosing import RECORDINGS
 
-recorded = run.path == RECORDED  # Guards claims about the recorded run.
+# These guard claims about the recorded runs.
+recorded, pocket = run.path == RECORDINGS["smollm3"], live.path == RECORDINGS["pocket"]
 
 # %% [markdown]
 # ## 1 · One model, two modes
@@ -116,14 +123,26 @@ from course_utils.reference.traces import mode_prompt
 check(mode_prompt)
 
 # %%
-problem = run.ids("Easy")[0]
+problem = live.ids("Easy")[0]
 prompts = {
-    "Thinking": mode_prompt(tokenizer, run.message(problem), True),
-    "NoThinking": mode_prompt(tokenizer, run.message(problem), False),
-    "With filler": mode_prompt(tokenizer, run.message(problem), False, FILLER),
+    "Thinking": mode_prompt(tokenizer, live.message(problem), True),
+    "NoThinking": mode_prompt(tokenizer, live.message(problem), False),
+    "With filler": mode_prompt(tokenizer, live.message(problem), False, FILLER),
 }
+print(f"Your prompts, for {live.model_name}\n")
 for mode, prompt in prompts.items():
     print(f"{mode:12} {tokenizer.decode(prompt)!r}\n")
+
+# %% [markdown]
+# Always read a prompt as text before you trust it. SmolLM3 was trained with both modes, so its template
+# has an empty block of its own. Left to itself, that template also writes today's date, and a run would
+# then get other prompts tomorrow. Our SmolLM3 run gives a one-line system message, which turns that
+# off. Here are the prompts behind this notebook's figures.
+
+# %%
+print(f"The prompts of {run.model_name}\n")
+for mode in ("thinking", "nothinking"):
+    print(f"{mode:12} {run.tokenizer.decode(run.prompt(run.ids('Easy')[0], mode))!r}\n")
 
 # %% [markdown]
 # ### Exercise 2: split a reply
@@ -147,26 +166,26 @@ from course_utils.reference.traces import split_reply
 check(split_reply)
 
 # %% [markdown]
-# Now sample one reply to each of your prompts, at the temperature that DeepSeek advises. To keep the
-# wait short, this cell stops at 1,000 tokens, or at the cap if that is lower.
+# Now sample one reply to each of your prompts, at the temperature that the models' makers advise. To keep
+# the wait short, this cell stops at 1,000 tokens, or at the cap if that is lower.
 
 # %%
-jobs = [Job(prompt, seed=0, cap=min(profile.cap, 1000)) for prompt in prompts.values()]
-print(f"{run.caption}\nThe right answer is {run.problems.at[problem, 'answer']}.")
-for mode, reply in zip(prompts, generate(reasoner, jobs, profile), strict=True):
-    thinking, answer = split_reply(reply.tokens, run.close, mode == "Thinking")
+jobs = [Job(prompt, seed=0, cap=min(live.profile.cap, 1000)) for prompt in prompts.values()]
+print(f"{live.model_name}\nThe right answer is {live.problems.at[problem, 'answer']}.")
+for mode, reply in zip(prompts, generate(reasoner, jobs, live.profile), strict=True):
+    thinking, answer = split_reply(reply.tokens, live.close, mode == "Thinking")
     print(f"\n=== {mode}: {len(thinking)} thinking tokens, {len(answer)} answer tokens ===")
     print(tokenizer.decode(reply.tokens))
 
 # %% tags=["solution"]
-assert list(prompts.values()) == [
-    run.prompt(problem, m) for m in ("thinking", "nothinking", "filler")
-]
+if pocket:
+    modes = ("thinking", "nothinking", "filler")
+    assert list(prompts.values()) == [live.prompt(problem, mode) for mode in modes]
 
 # %% [markdown]
-# The next cell does that for every problem. On a GPU it is the longest wait in this notebook, so read
-# ahead. Before looking inside a model, check that the behaviour you want to explain is there.
-# **Predict:** does thinking help at every difficulty?
+# A run does that for every problem. If the run is your own, the next cell is the longest wait in this
+# notebook, so read ahead. Before looking inside a model, check that the behaviour you want to explain is
+# there. **Predict:** does thinking help at every difficulty?
 #
 # Here and below, brackets and error bars are 95% intervals over problems.
 
@@ -177,28 +196,44 @@ show_table(with_intervals(modes, ["mode", "difficulty"], "measure"), "The modes"
 
 # %% tags=["solution"]
 if recorded:
-    found = modes.set_index(["measure", "mode", "difficulty"]).sort_index()
-    with_it, without = (found.loc["correct (%)", mode] for mode in PAPER_VIEWS)
-    assert (with_it["low"] > without["high"]).all()
-    assert with_it["value"]["Easy"] > with_it["value"]["Medium"] > with_it["value"]["Hard"]
-    assert found.loc["boxed (%)", "value"].min() >= 95
+    lengths = modes[modes["measure"] == "tokens"].set_index(["mode", "difficulty"]).sort_index()
+    assert (lengths.loc["Thinking", "low"] > lengths.loc["NoThinking", "high"]).all()
 
 # %% [markdown]
-# If many replies were cut off, the accuracy partly measures the cap. Notice too how much the modes
-# differ in length: whatever we sum over tokens will differ for that reason alone.
+# If both modes are nearly always right, the model can solve these problems without thinking, and the
+# run compares two ways of writing a solution. If many replies were cut off, the accuracy partly measures
+# the cap. Notice too how much the modes differ in length: whatever we sum over tokens will differ for
+# that reason alone.
 #
+# Now read the text that the SAEs will read. What does the Thinking reply contain that the other lacks?
+
+# %%
+shown = run.ids("Medium")[0]  # Try other problems.
+print(f"{run.model_name}\n{run.message(shown)}")
+for mode in ("thinking", "nothinking"):
+    tokens = run.traces(mode)[shown].tokens
+    thinking, answer = split_reply(tokens, run.close, mode == "thinking")
+    print(f"\n=== {mode}: {len(thinking)} thinking tokens, {len(answer)} answer tokens ===")
+    print(run.tokenizer.decode(tokens[:600]) + " […]" * (len(tokens) > 600))
+
+# %% [markdown]
 # ## 2 · Train an SAE as the paper does
 #
 # The SAE reads the residual stream on generated tokens only, after the 13th of R1-Distill's 28 blocks
-# (captions count from 0, and the pocket reasoner is read at the same depth). The paper picks the middle
+# (captions count from 0, and the other models are read at the same depth). The paper picks the middle
 # because early blocks are busy with spelling and syntax, and late ones with the next token; it tries no
 # other. The SAE keeps the $K$ largest pre-activations of each token:
 #
-# $$z = \text{ReLU}\big(\text{TopK}((x - b_\text{dec})\,W_\text{enc} + b_\text{enc})\big) \qquad
+# $$z = \text{ReLU}\big(\text{TopK}(x\,W_\text{enc} + b_\text{enc})\big) \qquad
 # \hat{x} = z\,W_\text{dec} + b_\text{dec} \qquad \text{loss} = \lVert x - \hat{x} \rVert^2$$
 #
 # The usual L1 penalty on $z$ would shrink the very activations that we are about to compare, and TopK
 # needs none. (The paper says "largest magnitude", and also allows a ReLU. We rank by value.)
+#
+# Compare the encoder with notebook 03's, which reads $x - b_\text{dec}$. Most SAEs subtract that bias,
+# and start it at the average activation, so that their latents describe how a token differs from the
+# average. We call such an SAE *centred*. The paper's equations give the encoder $x$ itself, and we
+# follow them. Section 5 shows how much depends on this one term.
 #
 # A latent learns only when it is chosen. With $K = 20$ from the start, many would never get a turn, so
 # the paper begins at 200 and lowers $K$ as it goes.
@@ -225,7 +260,8 @@ check(k_schedule)
 # **Goal:** compute the loss, update the weights, and keep the decoder's directions at length 1.
 # **Time:** 15 minutes. **Difficulty:** 2 of 3.
 #
-# Encode with `topk_encode(x, W_enc, b_enc, b_dec, k)` from notebook 03, which is imported above. The
+# Encode with `topk_encode(x, W_enc, b_enc, b_dec, k)` from notebook 03, which is imported above. It
+# subtracts whatever you pass as `b_dec`, so give it zeros when the SAE is not `centred`. The
 # length matters for this paper: doubling a direction and halving its latent changes no
 # reconstruction, so without a fixed length "a strong latent" would mean nothing.
 #
@@ -249,60 +285,62 @@ from course_utils.reference.training import topk_training_step
 check(topk_training_step)
 
 # %% [markdown]
-# Train a small one now, on a few thousand activations from Thinking replies, with the paper's Adam
-# settings. The control is the same training with $K = 20$ throughout. **Predict:** which run leaves
-# more latents unused on replies that it has not seen?
+# Train a small one now, on a few thousand of the live model's activations in Thinking replies, with the
+# paper's Adam settings. It starts from random directions and biases of zero. The control is the same
+# training with $K = 20$ throughout. **Predict:** which run leaves more latents unused on replies that it
+# has not seen?
 
 # %%
 training, room = [], 6000
-for trace in run.traces("training-thinking").values():
+for trace in live.traces("training-thinking").values():
     if room > 0 or len(training) < 5:
         training.append(trace)
         room -= len(trace.tokens)
-starts = [run.prompt(trace.problem) for trace in training]
+starts = [live.prompt(trace.problem) for trace in training]
 found = dict(reply_activations(reasoner, starts, [trace.tokens for trace in training]))
 x_train = torch.cat([x for number, x in found.items() if number % 5])
 x_test = torch.cat([x for number, x in found.items() if number % 5 == 0])
-scale = (x_train - x_train.mean(0)).std()
-x_train, x_test = x_train / scale, x_test / scale
 
 
-def train(k_start, k_end=20, d_sae=1024, batch=128, epochs=4):
+def train(k_start=200, centred=False, k_end=20, d_sae=1024, batch=128, epochs=8):
+    """The losses, and then the held-out variance explained, held-out latents and decoder."""
     generator = torch.Generator().manual_seed(0)
     W = torch.nn.functional.normalize(torch.randn(d_sae, x_train.shape[1], generator=generator))
-    start = {"W_enc": W.T, "b_enc": torch.zeros(d_sae), "W_dec": W, "b_dec": x_train.mean(0)}
+    b_dec = x_train.mean(0) * centred
+    start = {"W_enc": W.T, "b_enc": torch.zeros(d_sae), "W_dec": W, "b_dec": b_dec}
     weights = {name: w.to(x_train.device).clone().requires_grad_() for name, w in start.items()}
     optimizer = torch.optim.Adam(weights.values(), lr=1e-3, betas=(0.9, 0.999), eps=6.25e-10)
     orders = [torch.randperm(len(x_train), generator=generator).split(batch) for _ in range(epochs)]
     losses = []
     for step, rows in enumerate(tqdm([rows for order in orders for rows in order], leave=False)):
         k = k_schedule(step, len(orders[0]), k_start, k_end)
-        losses.append(topk_training_step(x_train[rows], weights, optimizer, k))
-    with torch.no_grad():
-        z = topk_encode(x_test, weights["W_enc"], weights["b_enc"], weights["b_dec"], k_end)
-        explained = variance_explained(x_test, z @ weights["W_dec"] + weights["b_dec"])
-    return losses, explained, (z == 0).all(0).float().mean().item()
+        losses.append(topk_training_step(x_train[rows], weights, optimizer, k, centred))
+    W_enc, b_enc, W_dec, b_dec = (weight.detach() for weight in weights.values())
+    z = topk_encode(x_test, W_enc, b_enc, b_dec * centred, k_end)
+    return losses, variance_explained(x_test, z @ W_dec + b_dec), z.cpu(), W_dec.cpu()
 
 
-trials = {"K from 200 to 20": train(200), "K = 20 throughout": train(20)}
-figure = plots.figure("Step", "Squared error per token")
-for name, (losses, explained, unused) in trials.items():
+trials = {"K from 200 to 20": train(), "K = 20 throughout": train(k_start=20)}
+figure = plots.figure("Step", "Squared error per token").update_yaxes(type="log")
+for name, (losses, explained, z, _) in trials.items():
     figure.add_scatter(y=losses, name=name)
+    unused = (z == 0).all(0).float().mean()
     print(
         f"{name}: explains {explained:.1%} of held-out variance; {unused:.1%} of latents never fire"
     )
-plots.show(figure, f"Two short trainings on {len(x_train):,} tokens", run.model_name)
+plots.show(figure, f"Two short trainings on {len(x_train):,} tokens", live.model_name)
 
 # %% tags=["solution"]
-for losses, explained, _ in trials.values():
-    assert losses[-1] < losses[0] and (not recorded or explained > 0.5)
+for losses, explained, *_ in trials.values():
+    assert losses[-1] < losses[0] and (not pocket or explained > 0.4)
 
 # %% [markdown]
 # While $K$ falls the loss can rise, since fewer latents must do the same work. That was one seed and a
 # few seconds, so read little into a small gap. The rest of the notebook uses the run's own SAEs,
-# trained for longer by a faster form of your step. There are four: the paper's two, one for each mode;
-# one *shared* by both modes; and the Thinking SAE again with a *second seed*. A *view* is one mode's
-# test replies seen through one SAE. No test problem was trained on.
+# trained for longer by a faster form of your step. There are five. Two are the paper's, one for each
+# mode. The others are controls: one *shared* by both modes, the Thinking SAE again with a *second seed*,
+# and a *centred* one on the Thinking SAE's tokens. A *view* is one mode's test replies seen through one
+# SAE. No test problem was trained on.
 
 # %%
 advance(run, "observe")
@@ -349,19 +387,19 @@ from course_utils.reference.volumes import activation_volume
 check(activation_volume)
 
 # %% [markdown]
-# Try it on the first Easy reply, and compare with what the run stored for that reply.
+# The run kept the activations of its 20 leading latents on every token, and only the totals of the rest.
+# Try your function on the first Easy reply, and compare with those totals.
 
 # %%
-first = views["Thinking"].traces[0]
-((_, x),) = reply_activations(reasoner, [run.prompt(first.problem)], [first.tokens])
-volume, firings = activation_volume(run.sae("thinking").encode(x).cpu())
-stored, best = load_easy_volumes(run).volume[0], volume.topk(5).indices
+view = views["Thinking"]
+volume, firings = activation_volume(view.z[0])
+stored = load_easy_volumes(run).volume[0, view.top]
 table = pd.DataFrame({"volume": volume.double(), "stored": stored.double(), "firings": firings})
-table = table.loc[best.tolist()].rename_axis("latent").round(1)
-show_table(table, f"The top five latents on one reply of {len(x)} tokens", run.caption)
+table = table.set_axis(view.top.tolist()).rename_axis("latent").round(1).head(8)
+show_table(table, f"Leading latents on one reply of {len(view.z[0])} tokens", run.caption)
 
 # %% tags=["solution"]
-assert (volume - stored).norm() <= (0.01 if recorded else 0.2) * stored.norm()
+assert (volume - stored).norm() <= 0.001 * stored.norm()
 
 # %% [markdown]
 # ### Exercise 6: the top 20
@@ -546,7 +584,7 @@ check(peak_contexts)
 for name in PAPER_VIEWS:
     rank = 1
     print(f"Table 3, {name}: latent {views[name].top[rank - 1]}\n{run.caption}")
-    display(patterns.contexts(views[name], tokenizer, peak_contexts, rank))
+    display(patterns.contexts(views[name], run.tokenizer, peak_contexts, rank))
 
 # %% [markdown]
 # ## 5 · Is it the model, or the SAE?
@@ -560,6 +598,91 @@ figure = figures.rate_figure(observation_tables.rate_table(views))
 plots.show(figure, "How often each top latent fires", run.caption)
 
 # %% [markdown]
+# Firing everywhere is only one sign. A model's activations are not centred on zero: all tokens share a
+# large average. An SAE has to rebuild that average on every token. It can use $b_\text{dec}$, but if that
+# starts at zero, the quickest way is to keep a few latents switched on. Those would top any ranking by
+# volume, in any mode and at any difficulty, without standing for anything that the model is doing.
+#
+# ### Exercise 11: is the top latent just the mean?
+#
+# **Goal:** measure four signs that a latent stands in for the average activation. **Time:** 20 minutes.
+# **Difficulty:** 3 of 3.
+#
+# Before you write any code, work out the four values for a latent that is exactly the bias: it has the
+# same activation on every token, and it writes exactly `mean`.
+#
+# <details><summary>Hint 1</summary>
+#
+# On the average token, latent `i` adds `z[:, i].mean() * directions[i]` to the reconstruction.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# The projection of $v$ onto $m$ is $\frac{v \cdot m}{m \cdot m}\,m$. The fraction in front is the share.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.controls import bias_signs
+
+# %%
+check(bias_signs)
+
+# %% [markdown]
+# A pure bias has a rate, a cosine and a share of 1, and a variation of 0. Several latents can also
+# divide the job. Then each has a lower cosine, and their shares add up to nearly 1.
+#
+# **Does centring change the answer?** Train a second small SAE with your own step. It has the same
+# tokens, seed and settings as your first. But its $b_\text{dec}$ starts at the average, and is subtracted
+# from the input. **Predict** how often its top latents will fire, and whether it will reconstruct worse.
+
+# %%
+tables = {}
+for name, (_, explained, z, W_dec) in {
+    "as written": trials["K from 200 to 20"],
+    "centred": train(centred=True),
+}.items():
+    volume, _ = activation_volume(z)
+    top = volume.topk(5).indices
+    signs = bias_signs(z[:, top], W_dec[top], x_test.mean(0).cpu())
+    columns = {"mean activation": volume[top] / len(z)} | signs
+    label = f"{name}: explains {explained:.0%}"
+    tables[label] = pd.DataFrame({k: v.tolist() for k, v in columns.items()}, top.tolist()).round(2)
+table = pd.concat(tables, names=["your SAE", "latent"])
+show_table(table, "The top five latents of your two SAEs, on held-out tokens", live.model_name)
+
+# %% tags=["solution"]
+if pocket:
+    as_written, centred = tables.values()
+    assert as_written["rate"].min() > 0.9 > centred["rate"].max()
+
+# %% [markdown]
+# The run has the same pair, trained for longer. Its centred SAE also follows the usual practice of
+# scaling the inputs and fitting the first weights to them. Here is your test on that pair, and Figure 1
+# through each. The last table removes Figure 1's units, so that you can compare it with the paper's,
+# where Thinking's maximum is 8.3 times its mean, and its deviation is 2.1 times.
+
+# %%
+if run.centred:
+    print(
+        "This run began in release 0.2.0, and all its SAEs are centred. A new run has both kinds."
+    )
+else:
+    table = observation_tables.bias_table(views, bias_signs)
+    show_table(table, "Are the top latents the mean activation?", run.caption)
+    figure = figures.intensity_figure(
+        levels[levels["view"].isin(observation_tables.CENTRING_VIEWS)]
+    )
+    plots.show(figure, "Figure 1 for Thinking, as written and centred", run.caption)
+shapes = observation_tables.shape_table(views, intensity_summary)
+table = with_intervals(shapes, ["view"], "ratio")
+show_table(table, "Figure 1's shape, averaged over the difficulties", run.caption)
+
+# %% [markdown]
+# Both SAEs read the same activations. So if "a few very strong latents" appear through one and not the
+# other, that shape describes the SAE. It does not follow that those latents are idle: one that is always
+# on can still carry information in how it varies. Notebook 06 tests that, by holding a latent at its mean.
+#
 # **Would another SAE agree?** The paper's two SAEs differ in data, batch size and number of epochs,
 # so 75 against 60 could be a fact about their training. Two controls test that. Through the shared
 # SAE, only the mode differs. Under the second seed, nothing differs but chance, which gives a
@@ -581,26 +704,32 @@ show_table(table, "Does a second seed find the same top latents?", run.caption)
 # ## 6 · The claims
 #
 # It is easy to look at a figure and see what one expected. So the rule that judges each claim is fixed
-# in advance, and is the same for every run. The cell prints it. A ratio is Thinking over NoThinking, or
-# Hard over Easy, and *points* are differences between percentages. The last four rows are further
-# trends from the paper's Table 2.
+# in advance, and is the same for every run. The cell shows it, and then a column for each model that
+# has a run. A ratio is Thinking over NoThinking, or Hard over Easy, and *points* are differences between
+# percentages. The last four rows are further trends from the paper's Table 2.
 
 # %%
-print(claims.RULE)
-verdicts = claims.observation_claims(run, views)
+display(Markdown(claims.RULE))
+verdicts = {
+    name: claims.observation_claims(one, load_views(one))
+    for name, one in with_recordings(run).items()
+}
+table = claims.claims_by_model(verdicts)
 show_table(
-    claims.readable_claims(verdicts), "The paper's observations, and this run's", run.caption
+    table, "The paper's observations, model by model", "each model through its own run's SAEs"
 )
 
 # %% tags=["solution"]
-assert len(verdicts) == 17 and (verdicts["low"] <= verdicts["high"]).all()
+assert all(len(one) == 17 for one in verdicts.values()) and len(table.columns) >= 4
 
 # %% [markdown]
 # ## What this shows, and what it does not
 #
-# - The verdicts are about the model named under the table. On the pocket reasoner, "not supported"
-#   does not refute the paper, and "supported" may only echo our templates. What a pocket run can show
-#   is that a pattern arises, or that a measure moves, with no deep cause behind it.
+# - Each verdict is about the model at the top of its column, with our small SAEs. None of those models
+#   is the paper's 7B. SmolLM3's three difficulties are all school arithmetic, which is a much narrower
+#   range than the paper's. On the pocket reasoner, "supported" may only echo our templates.
+# - A figure can come back just as the paper drew it and still not mean what the paper says. Ask of each
+#   one whether it survives another seed, a shared SAE and centring.
 # - The two modes write different text. A difference in their activations may follow from the words on
 #   the page, and need not be a different way of computing.
 # - Volume picks out latents that are large or frequent. A rare latent that steers the whole argument
@@ -616,6 +745,6 @@ assert len(verdicts) == 17 and (verdicts["low"] <= verdicts["high"]).all()
 
 # %% [markdown] tags=["solution"]
 # **Notes for marking.** A good answer names the model, quotes an interval, and uses a control as a
-# yardstick: the seed gap for Figure 1, the base rate for Table 2, or the firing rate for Table 3. It
-# asks for the 7B model and several SAE seeds before judging the paper. Take marks off for any
-# statement about R1-Distill that rests on a pocket run, and for reading "undecided" as "false".
+# yardstick: the seed gap for Figure 1, the base rate for Table 2, or the centred SAE for the strong
+# latents. It asks for the 7B model and several SAE seeds before judging the paper. Take marks off for
+# any statement about R1-Distill that rests on another model, and for reading "undecided" as "false".

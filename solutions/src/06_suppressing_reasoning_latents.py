@@ -17,12 +17,13 @@
 #
 # - edit one latent during generation, in some positions of some sequences only;
 # - measure a change in generated text, with an interval that respects the pairing;
-# - match each rival explanation with the control that tests it.
+# - match each rival explanation with the control that tests it, and build that control.
 #
-# Allow about three hours. After each exercise, `check` tries your function on small cases and names the
-# likely mistake. Notebook 05 is about the paper's first half; you need not have run it.
+# Allow about four hours, with a break after section 4. After each exercise, `check` tries your function
+# on small cases and names the likely mistake. Notebook 05 is about the paper's first half; you need not
+# have run it.
 
-# %% tags=["imports"]
+# %% tags=["imports", "gpu"]
 import os
 import re
 from collections.abc import Sequence
@@ -31,57 +32,61 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import torch
-from IPython.display import display
+from IPython.display import Markdown, display
 from jaxtyping import Bool, Float, Int
 from sae_lens import SAE
 from torch import Tensor
 
 from course_utils import check, plots
 from course_utils.highlights import make_example
-from course_utils.playgrounds.traces import trace_reader
+from course_utils.playgrounds.traces import reply_pair, trace_reader
 from course_utils.rates import show_table, with_intervals
 from course_utils.reasoning import claims, figures, scoring
-from course_utils.reasoning.arms import BASELINE, STRENGTHS, Arm
-from course_utils.reasoning.choosing import open_run
-from course_utils.reasoning.intervening import edit_for, target_table, targets
-from course_utils.reasoning.observing import load_easy_volumes
+from course_utils.reasoning.arms import BASELINE, RANKS, STRENGTHS, Arm
+from course_utils.reasoning.choosing import open_run, run_to_study, with_recordings
+from course_utils.reasoning.intervening import forced_start, target_table, targets
+from course_utils.reasoning.observing import load_easy_volumes, load_views
 from course_utils.reasoning.pipeline import advance
 from course_utils.reasoning.replies import try_edits
-from course_utils.reasoning.residual import replay, reply_activations
+from course_utils.reasoning.residual import replay
 from course_utils.reference.traces import split_reply
 from course_utils.word_lists import METACOGNITIVE, UNCERTAINTY
 
 # %% [markdown]
 # ## Which weights run
 #
-# The same code runs at three sizes, called *profiles*.
+# A *run* is one pass through the paper's whole experiment, on one model. This notebook uses two
+# names for runs. The figures and tables come from `run`. The cells that call a model while you wait
+# use `live`.
 #
-# | Profile | Model | Needs |
-# |---|---|---|
-# | `pocket` | a 135M imitation, on arithmetic | a CPU: the long stages are recorded |
-# | `colab` | R1-Distill-Qwen-1.5B, on competition problems | a free GPU, for up to an hour |
-# | `paper` | R1-Distill-Qwen-7B, as in the paper | large GPUs, for days |
+# - **Without a GPU**, `run` is a recording of **SmolLM3-3B**, a real reasoning model, on arithmetic
+#   problems. You need not download its weights. `live` is the **pocket reasoner**, a 135M imitation.
+# - **With a GPU**, such as Colab's free T4, both are your own run of **R1-Distill-Qwen-1.5B**, on
+#   competition problems. Expect to wait up to an hour in each of notebooks 05 and 06.
 #
-# `"auto"` means `colab` with a GPU, and `pocket` without. To save time, `colab` gives the lower
-# strengths and the controls to the first latent only. **The pocket reasoner learned its style from
-# our templates. It lets you practise the method, and is no evidence about R1-Distill.**
+# Every figure names its model, and is evidence about that model alone. The pocket reasoner learned its
+# style from our templates, so it only lets you try your code. To skip the wait on a GPU, set `PROFILE`
+# to `"pocket"`. To make the live cells use SmolLM3 too, set it to `"smollm3"`: that downloads 6 GB, needs
+# about 16 GB of memory, and takes some minutes a cell on a CPU.
 #
 # The next cell generates the model's ordinary replies and trains the SAE, unless they are recorded or
-# notebook 05 has done so. A run is saved as it goes, in Colab on your Google Drive. After a
+# notebook 05 has done so. Your own run is saved as it goes, in Colab on your Google Drive. After a
 # disconnect, run the notebook again and it carries on.
 
 # %%
 PROFILE = os.environ.get("COURSE_PROFILE", "auto")  # "auto", a profile, or a run's folder
 
-run = open_run(PROFILE)
-advance(run, "observe")
-reasoner, tokenizer, sae = run.reasoner, run.tokenizer, run.sae("thinking")
-print(run.caption)
+live = open_run(PROFILE)
+advance(live, "observe")
+run = run_to_study(live)
+sae = live.sae("thinking")
+print(f"Figures and tables: {run.caption}\nLive cells: {live.caption}")
 
 # %% tags=["solution"]
-from course_utils.reasoning.choosing import RECORDED
+from course_utils.reasoning.choosing import RECORDINGS
 
-recorded = run.path == RECORDED  # Guards claims about the recorded run.
+# These guard claims about the recorded runs.
+recorded, pocket = run.path == RECORDINGS["smollm3"], live.path == RECORDINGS["pocket"]
 
 # %% [markdown]
 # ## 1 · Choose the latents
@@ -119,8 +124,9 @@ assert latents == list(target_table(run)["latent"])
 # %% [markdown]
 # From here on they are nos. 1, 2 and 3. *Mean* is over all tokens, and *rate* is the share of tokens on
 # which the latent fires. Each *matched* latent is the nearest in mean and rate outside these three, and
-# will be a control. Several may share one. See how close the match is: the largest latents may have no
-# equal, and then that control is a smaller edit than the real one.
+# will be a control. See how close the match is: the largest latents may have no equal, and then that
+# control is a smaller edit than the real one. Look at the rates too. A latent that fires on every token
+# is hardly a detector of anything, and section 5 comes back to that.
 #
 # ## 2 · The hook
 #
@@ -160,17 +166,18 @@ check(thinking_mask)
 # do without it.
 
 # %%
-problem = run.scored[0]
-prompt, reply = run.prompt(problem), run.traces("thinking")[problem].tokens[:200]
-((_, x),) = reply_activations(reasoner, [prompt], [reply])
+view, problem = load_views(run)["Thinking"], run.scored[0]
+row = [trace.problem for trace in view.traces].index(problem)
+prompt, reply = run.prompt(problem), view.traces[row].tokens[:120]
 inside = thinking_mask(torch.tensor([prompt + reply]), torch.tensor([len(prompt)]), run.close)
-z = sae.encode(x).cpu() * inside[0, len(prompt) :, None]
-pieces = [piece or "" for piece in tokenizer.convert_ids_to_tokens(reply)]
+z = view.z[row][: len(reply)] * inside[0, len(prompt) :, None]
+pieces = [piece or "" for piece in run.tokenizer.convert_ids_to_tokens(reply)]
 print(f"{run.caption}\n{run.message(problem)}")
-for number, latent in enumerate(latents, start=1):
-    size = z[:, latent].mean() / x.norm(dim=1).mean().cpu()
-    label = f"no. {number}, latent {latent}, size {size:.1%}"
-    display(make_example(pieces, z[:, latent].tolist(), label))
+for latent, values in zip(view.top.tolist(), z.T, strict=True):
+    if latent in latents:
+        size = f", size {values.mean() / view.length:.0%}" if view.length else ""
+        label = f"no. {latents.index(latent) + 1}, latent {latent}{size}"
+        display(make_example(pieces, values.tolist(), label))
 
 # %% [markdown]
 # The paper gives the new latent, $(1 - \alpha)\,z_i$, but not what goes back into the model. There
@@ -205,51 +212,56 @@ from course_utils.reference.suppression import suppress_latent
 check(suppress_latent)
 
 # %% [markdown]
-# Now generate with your function as the hook. All six replies share a batch and a seed, so any
-# difference between them comes from the edit. Strength 0 must give the same tokens as no hook at all. A
-# small edit often changes no token either; if so, try another problem. To keep the wait short, this
-# cell stops at 200 tokens.
+# Now generate from the live model, with your function as the hook. All six replies share a batch and a
+# seed, so any difference between them comes from the edit. Strength 0 must give the same tokens as no
+# hook at all. The cell shows each edited reply from the point at which it departs, and stops at 200
+# tokens to keep the wait short.
 
 # %%
-number, problem = 1, run.scored[0]  # Try other latents and problems.
-hook = partial(suppress_latent, sae=sae, latent=latents[number - 1])
+number, problem = 1, live.scored[-1]  # Try other latents and problems.
+hook = partial(suppress_latent, sae=sae, latent=targets(live)[number].latent)
 edits = {f"α = {alpha:g}": {problem: partial(hook, strength=alpha)} for alpha in (0, *STRENGTHS)}
-live = try_edits(run, {"no hook": {problem: None}} | edits, cap=200)
-print(f"{run.caption}\n\n=== no hook ===\n{live['no hook'][0].text}")
-for name in edits:
-    same = live[name] == live["no hook"]
-    print(f"\n=== {name} ===\n{'The same, token for token.' if same else live[name][0].text}")
+tried = try_edits(live, {"no hook": {problem: None}} | edits, cap=200)
+(plain,) = tried.pop("no hook")
+print(f"{live.caption}\n{live.message(problem)}\n\n=== no hook ===\n{plain.text}\n")
+print("The same as that, token for token:", ", ".join(n for n in tried if tried[n] == [plain]))
+for name, (trace,) in tried.items():
+    if trace != plain:
+        same = len(os.path.commonprefix([trace.tokens, plain.tokens]))  # noqa: RUF071
+        print(f"\n=== {name}, after {same} shared tokens ===")
+        print(live.tokenizer.decode(trace.tokens[same:]))
 
 # %% tags=["solution"]
-assert live["α = 0"] == live["no hook"]
+assert tried["α = 0"] == [plain]
+assert not pocket or tried["α = 1"] != [plain]
 
 # %% [markdown]
-# One problem is an anecdote. The next cell answers every scored problem under every edit, each of which
-# we call an *arm*. The arm with α = 0 is the *baseline*. A problem has the same seed in all arms, and
-# the same limit on its length, the *cap*. On a GPU this takes a while, so read ahead.
+# One problem is an anecdote. A run answers every scored problem under every edit, each of which we call
+# an *arm*. The arm with α = 0 is the *baseline*. A problem has the same seed in all arms, and the same
+# limit on its length, the *cap*. If the run is your own, the next cell takes a while, so read ahead.
 #
-# It then checks those replies against your functions. If they were sampled under your edit, they should
-# be at least as likely with it as without it. The cell prints minus their log-probability, in *nats*,
-# so lower means more likely.
+# The cell then checks the live model's stored replies against your functions. If they were sampled under
+# your edit, they should be more likely with it than without it. The cell prints minus their
+# log-probability, in *nats*, so lower means more likely.
 
 # %%
-advance(run, "intervene")
-print(f"Strength 0 reproduced {scoring.reproduced(run)} of {len(run.scored)} unhooked replies.")
+advance(live, "intervene")
+exact = f"{scoring.reproduced(run)} of {len(run.scored)}"
+print(f"{run.model_name}: strength 0 reproduced {exact} unhooked replies.\n\n{live.model_name}:")
 
-full = partial(suppress_latent, sae=sae, latent=latents[0], strength=1.0)
+full = partial(suppress_latent, sae=sae, latent=targets(live)[1].latent, strength=1.0)
 surprise = {"with your edit": 0.0, "without it": 0.0}
-for trace in list(run.traces(Arm("suppress", 1).name).values())[:6]:
-    tokens = trace.tokens[:200]
+for trace in list(live.traces(Arm("suppress", 1).name).values())[:6]:
+    prompt, tokens = live.prompt(trace.problem), trace.tokens[:200]
     for name, edit in zip(surprise, (full, None), strict=True):
-        logits = replay(reasoner, run.prompt(trace.problem), tokens, edit, thinking_mask).cpu()
+        logits = replay(live.reasoner, prompt, tokens, edit, thinking_mask).cpu()
         surprise[name] -= logits.log_softmax(1)[range(len(tokens)), tokens].sum().item()
 for name, nats in surprise.items():
     print(f"Six replies with no. 1 suppressed cost {nats:.1f} nats {name}.")
 
 # %% tags=["solution"]
-if recorded:
-    assert scoring.reproduced(run) == len(run.scored)
-    assert surprise["with your edit"] < surprise["without it"]
+assert not recorded or scoring.reproduced(run) == len(run.scored)
+assert not pocket or surprise["with your edit"] < surprise["without it"]
 
 # %% [markdown]
 # ## 3 · Six ways to measure a reply
@@ -369,7 +381,7 @@ check(reply_metrics)
 
 # %%
 scores = scoring.score_arms(run, reply_metrics)
-levels = with_intervals(scoring.level_table(scores[BASELINE]), ["metric"], "arm", ".3g")
+levels = with_intervals(scoring.level_table(scores[BASELINE]), ["metric"], "arm")
 show_table(levels, f"The baseline on {len(run.scored)} problems, with 95% intervals", run.caption)
 
 # %% [markdown]
@@ -431,9 +443,17 @@ assert (unchanged[["value", "low", "high"]].fillna(0) == 0).all(axis=None)
 # An interval of no width means that no problem changed by enough to show, and not that none ever would.
 # With this many intervals, expect about one in twenty of those with no true effect to miss zero.
 #
-# Counts can hide what really happened, so read some replies. Find one that the edit changed, and see
-# where it first departs from the baseline. Would you describe it as the paper does, as a model trying
-# harder?
+# Counts can hide what really happened, so read some replies. Here is the longest thinking under full
+# suppression, beside the baseline's reply to the same problem. Scroll to the end of each. Does the edited
+# reply ever reach the right value? Would you describe it as the paper does, as a model trying harder?
+
+# %%
+lengths = pd.concat({rank: scores[Arm("suppress", rank)]["length"] for rank in RANKS})
+rank = lengths.groupby(level=0).mean().idxmax()
+reply_pair(run, scores, Arm("suppress", int(rank)), lengths[rank].idxmax())
+
+# %% [markdown]
+# That reply was chosen for being extreme. Use the menus to read others, in other arms too.
 
 # %%
 trace_reader(run, scores)
@@ -441,17 +461,111 @@ trace_reader(run, scores)
 # %% [markdown]
 # ## 5 · The controls
 #
-# Each control gives a rival explanation the chance to produce the same effect.
+# Each control gives a rival explanation the chance to produce the same effect. You will build three.
 #
 # | The rival explanation | The control | The rival gains if |
 # |---|---|---|
-# | Any push of that size would do it | a **random direction** of the same length | it harms as much |
-# | Any large latent would do it | suppress the **matched latent** | it harms as much |
 # | The latent is a bias: only its level matters | **hold it at its mean** | only zeroing harms |
+# | Any push of that size would do it | a **random direction** of the same length | it harms as much |
+# | The model only fails to stop | **force `</think>`** | the answers come back |
+# | Any large latent would do it | suppress the **matched latent** | it harms as much |
 # | The SAE's error did it | **the reconstruction**, with and without the latent | both harm |
+# | The SAE's design did it | suppress a **centred SAE's** top latent | that does no harm |
 #
-# The figure also has a forced `</think>`, which is explained below. **Predict** which control will look
-# most like the real suppression.
+# A *centred* SAE subtracts the average activation before it encodes, as most SAEs do. The paper's does
+# not, so some of its latents have to rebuild that average (notebook 05, section 5).
+#
+# ### Exercise 9: hold a latent at its mean
+#
+# **Goal:** take away what a latent says about each token, and keep its usual level. **Time:** 10 minutes.
+# **Difficulty:** 2 of 3.
+#
+# Switching off a latent that is always on does two things at once. It removes whatever the latent's ups
+# and downs meant. It also shifts every activation to a place where the model never normally works. This
+# control does the first without the second.
+#
+# <details><summary>Hint</summary>
+#
+# `suppress_latent` at strength 1 moves the latent from `z` to 0. Move it from `z` to `mean` instead.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.controls import hold_at_mean
+
+# %%
+check(hold_at_mean)
+
+# %% [markdown]
+# ### Exercise 10: a random direction of equal size
+#
+# **Goal:** build an edit that differs from suppression in its direction and in nothing else.
+# **Time:** 20 minutes. **Difficulty:** 3 of 3.
+#
+# It is easy to build a control that is too gentle. Suppression pushes the same way on every token, so
+# its effects can add up, while fresh noise on each token would partly cancel. The hook is called once for
+# each new token, so your function must find the same direction in every call.
+#
+# <details><summary>Hint 1</summary>
+#
+# List what the real edit depends on: which rows, how far in each row, and which way. Keep the first two.
+#
+# </details>
+# <details><summary>Hint 2</summary>
+#
+# `torch.randn(n, generator=torch.Generator().manual_seed(seed))` favours no direction, and leaves the
+# global random numbers alone. Move it to `x.device`, and scale it to the length of the decoder's row.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.controls import push_randomly
+
+# %%
+check(push_randomly)
+
+# %% [markdown]
+# Run your own experiment with your three edits, on the live model and about a dozen problems. Each
+# problem gets another random direction, so that no one lucky direction is the control.
+#
+# Those controls guard against a false alarm. A flat result would need the opposite, a **positive
+# control**: an edit so large that something must break. If the metrics do not move even then, the fault
+# is in the experiment. So the last arm has $\alpha = 30$, which turns $z$ into $-29z$.
+#
+# This cell stops at 200 tokens, so a model that thinks for longer than that can show a change only in
+# its densities and Distinct-1. **Predict** which of your two controls will look more like suppression.
+
+# %%
+number = 1  # Try the other two.
+some, target = live.scored[:: max(1, len(live.scored) // 12)], targets(live)[number]
+latent = {"sae": sae, "latent": target.latent}
+edits = {
+    BASELINE: dict.fromkeys(some),
+    Arm("suppress", number): dict.fromkeys(some, partial(suppress_latent, **latent, strength=1)),
+    Arm("mean", number): dict.fromkeys(some, partial(hold_at_mean, **latent, mean=target.mean)),
+    Arm("random", number): {
+        problem: partial(push_randomly, **latent, strength=1, seed=seed)
+        for seed, problem in enumerate(some)
+    },
+    Arm("suppress", number, 30): dict.fromkeys(
+        some, partial(suppress_latent, **latent, strength=30)
+    ),
+}
+replies = try_edits(live, edits, cap=200)
+measured = {arm: scoring.score(live, traces, reply_metrics) for arm, traces in replies.items()}
+yours = scoring.effect_table(measured, paired_change).query("strength > 0")
+table = scoring.readable(yours, scoring.TABLE_4)
+show_table(table, f"Your edits, on {len(some)} problems", live.caption)
+
+# %% tags=["solution"]
+if pocket:
+    assert yours.query("metric == 'correct' and strength == 30")["high"].item() < 0
+
+# %% [markdown]
+# Now see the same controls in the full run, with whole replies. Another model may tell another story.
+# To save time, a run may give the controls to one latent only: the SmolLM3 run gives them to the latent
+# with the largest effect, and the T4 run to no. 1. The figure also has the forced `</think>`, which you
+# will build below.
 
 # %%
 plots.show(
@@ -462,7 +576,8 @@ plots.show(
 # "The suppression's interval excludes zero and the control's does not" is no test that the two differ.
 # For that, compare them directly, problem by problem. Here the control takes the place of the baseline.
 # In the reconstruction's row, the reconstruction without the latent is compared with the one that keeps
-# it.
+# it. The largest of three effects is partly luck, so if the latent was chosen that way, trust a wide gap
+# and not a narrow one.
 
 # %%
 specific = scoring.specific_table(scores, paired_change)
@@ -486,81 +601,96 @@ figure.add_scatter(x=sizes, y=[np.mean([len(set(t[:n])) / n for t in long_enough
 plots.show(figure, f"Distinct-1 by length, in {len(long_enough)} unedited replies", run.caption)
 
 # %% [markdown]
-# Two more controls separate failing to stop from everything else.
-#
-# - A **fixed window** measures the same number of tokens at the start of each reply, so length cannot
-#   matter. A problem is left out if either of its replies is shorter than the window.
-# - **Forcing `</think>`** keeps the suppressed thinking, closes the block, and lets the unedited
-#   model answer. Thinking that never ended is cut where the baseline's ended. If the boxes come back,
-#   the model had not lost its formatting. If the accuracy does not, the thinking itself was damaged.
+# A **fixed window** takes length out of the comparison. It measures the same number of tokens at the
+# start of each reply, and leaves a problem out if either of its replies is shorter than that. An effect
+# that is still there in the window does not come from length.
 
 # %%
-compared = effects[(effects["strength"] == 1) & effects["kind"].isin(["suppress", "forced"])]
-table = scoring.readable(compared[compared["kind"] == "suppress"], scoring.STOPPING)
+at_full_strength = effects[effects["strength"] == 1]
+table = scoring.readable(at_full_strength.query("kind == 'suppress'"), scoring.STOPPING)
 show_table(table, f"Whole replies, and their first {run.profile.window} tokens", run.caption)
+
+# %% [markdown]
+# A reply that never stops also hides whether its thinking was any good. To find out, close the block for
+# it, and let the unedited model read that thinking and answer.
+#
+# ### Exercise 11: force the block shut
+#
+# **Goal:** make the start of a reply from which the model has to answer. **Time:** 15 minutes.
+# **Difficulty:** 2 of 3.
+#
+# Thinking that never ended is cut where the baseline's ended, so that both answers rest on the same
+# amount of thinking. The baseline may never have closed its block either.
+#
+# <details><summary>Hint</summary>
+#
+# There are two cases. For the second, `split_reply(baseline, close, thinking=True)` gives the baseline's
+# thinking tokens, whether or not it closed.
+#
+# </details>
+
+# %% tags=["exercise"]
+from course_utils.reference.controls import force_close
+
+# %%
+check(force_close)
+
+# %% [markdown]
+# The run's forced replies should begin with just what your function gives. The cell checks that, shows
+# one of them around the cut, and scores them all. **Predict** whether the boxes will come back, and
+# whether the accuracy will.
+
+# %%
+rank = run.controlled[0]
+edited, plain, forced = (
+    run.traces(arm.name) for arm in (Arm("suppress", rank), BASELINE, Arm("forced", rank))
+)
+starts = {name: forced_start(run, edited[name], plain[name], force_close) for name in run.scored}
+agree = sum(forced[name].tokens[: len(start)] == start for name, start in starts.items())
+print(f"{run.caption}\nYour function gives the start of {agree} of {len(starts)} forced replies.")
+problem = scores[Arm("suppress", rank)]["length"].idxmax()
+around = forced[problem].tokens[max(0, len(starts[problem]) - 60) :][:260]
+print(f"\n{run.message(problem)}\n\n[…] {run.tokenizer.decode(around)}")
+
+compared = at_full_strength.query("kind in ['suppress', 'forced'] and rank in @run.controlled")
 table = scoring.readable(compared, ["boxed", "correct", "cut_off"])
 show_table(table, "With and without a forced </think>", run.caption)
 
-# %% [markdown]
-# ### Could this experiment have seen an effect?
-#
-# Every control so far guards against a false alarm. A flat result needs the opposite, a **positive
-# control**: an edit so large that something must break. If the metrics do not move even then, the
-# fault is in the experiment.
-#
-# So go far beyond switching the latent off, on about a dozen problems: $\alpha = 30$ turns $z$ into
-# $-29z$. Beside it goes a random direction that is pushed just as hard. This cell stops at 200 tokens,
-# so a model that thinks for longer than that can show a change only in its densities and Distinct-1.
-#
-# **Predict:** will the damage look like the paper's Table 4? Will the random direction's?
-
-# %%
-number, alpha = 1, 30  # Try other latents, and find the strength at which accuracy gives way.
-some, target = run.scored[:: max(1, len(run.scored) // 12)], targets(run)[number]
-pushed, random = Arm("suppress", number, alpha), Arm("random", number, alpha)
-hook = partial(suppress_latent, sae=sae, latent=target.latent, strength=alpha)
-edits = {
-    BASELINE: dict.fromkeys(some),
-    pushed: dict.fromkeys(some, hook),
-    random: {name: edit_for(random, sae, target, seed) for seed, name in enumerate(some)},
-}
-damaged = try_edits(run, edits, cap=200)
-measured = {arm: scoring.score(run, traces, reply_metrics) for arm, traces in damaged.items()}
-extreme = scoring.effect_table(measured, paired_change).query("strength > 0")
-table = scoring.readable(extreme, scoring.TABLE_4)
-show_table(table, f"At α = {alpha}, on {len(some)} problems", run.caption)
-for arm in (pushed, random):
-    print(f"=== {arm.label} ===\n{damaged[arm][-1].text}\n")
-
 # %% tags=["solution"]
-if recorded:
-    assert (extreme.query("metric == 'correct'")["value"] < 0).all()
+assert run.centred or agree == len(starts)
 
 # %% [markdown]
-# Whatever the two rows share is what a damaged model looks like, and needs no story about reasoning.
+# If the boxes come back, the edit had not left the model unable to answer in form: it had kept it from
+# getting that far. If the accuracy stays low, the thinking itself was damaged. If the accuracy comes back
+# too, be careful. Notebook 05's table of the modes shows how often this model is right with no thinking
+# at all, and a model that does not need its thinking can also recover from bad thinking.
 #
 # ## 6 · The claims
 #
-# The rule that judges each claim is fixed in advance, and is the same for every run. Our three
-# latents are not the paper's, so each need only match the weakest of its three. Notice, in its own
-# table, that two of the three *lower* metacognitive density: the story of compensation rests on one
-# latent.
+# The rule that judges each claim is fixed in advance, and is the same for every run. The table has a
+# column for each model that has a run. Our three latents are not the paper's, so each need only match
+# the weakest of its three. Notice, in its own table, that two of the three *lower* metacognitive density:
+# the story of compensation rests on one latent.
 
 # %%
-print(claims.RULE)
-verdicts = claims.intervention_claims(run, scores)
-show_table(
-    claims.readable_claims(verdicts), "The paper's interventions, and this run's", run.caption
-)
+display(Markdown(claims.RULE))
+verdicts = {
+    name: claims.intervention_claims(one, scoring.score_arms(one, reply_metrics))
+    for name, one in with_recordings(run).items()
+}
+table = claims.claims_by_model(verdicts)
+show_table(table, "The paper's interventions, model by model", "each model's own SAE and latents")
 
 # %% tags=["solution"]
-assert len(verdicts) == 17
+assert all(len(one) == 17 for one in verdicts.values()) and len(table.columns) >= 4
 
 # %% [markdown]
 # ## What this shows, and what it does not
 #
-# - The verdicts are about the model named under the table. A pocket run can neither confirm nor
-#   refute a claim about R1-Distill, whose top latents may be of quite another kind.
+# - Each verdict is about the model at the top of its column, with one small SAE. None of those models is
+#   the paper's 7B, whose top latents may be of quite another kind. "No. 1" is another latent in each.
+# - A reply that never stops is as long as the cap allows. Its change in length is then a lower limit, and
+#   says more about our cap than about the model.
 # - "Supported" means that the paper's *measurement* came back. Its *explanation* needs the controls
 #   too: an effect that a random direction matches says nothing about the latent.
 # - An effect beyond the controls shows that the output depends on that direction. It does not show
@@ -578,8 +708,9 @@ assert len(verdicts) == 17
 
 # %% [markdown] tags=["solution"]
 # **Notes for marking.** A good answer takes its comparison from the table of suppression against each
-# control, and not from two intervals side by side. It notices if the matched latent is smaller than
+# control, and not from two intervals side by side. It uses the latent held at its mean to tell the
+# latent's level from its variation. It notices if the matched latent is smaller than
 # the real one, treats length, Distinct-1 and lost boxes as possibly one effect, and names the model.
 # If it reports no effect, it says how large an effect the interval excludes, and cites the positive
 # control. Take marks off for "the reasoning latent", and for any statement about R1-Distill that rests
-# on a pocket run.
+# on another model.

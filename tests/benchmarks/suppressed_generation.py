@@ -57,7 +57,7 @@ def run():
         print(f"{name}: {seconds[name]:.1f} s")
 
     measure("ours", partial(ours, study))
-    model = pocket.pocket_model(tokenizer).eval()
+    model = pocket.pocket_model(tokenizer)[0].eval()
 
     def plain(tokens, mask, length):
         limits = {"min_new_tokens": length, "max_new_tokens": length}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from course_utils.authoring.build import QUIET, TEST_SETTINGS
 from course_utils.files import ROOT
+from tests.colab import environment_command, require_colabs_python
 
 ENVIRONMENT = ROOT / ".venv-colab"
 PIP = [ENVIRONMENT / "bin/python", "-m", "pip"]
@@ -26,7 +27,9 @@ def installed():
     return set(run(*PIP, "freeze", capture_output=True).stdout.splitlines())
 
 
-run(sys.executable, "-m", "venv", ENVIRONMENT)
+if not ENVIRONMENT.exists():
+    run(*environment_command(ENVIRONMENT))
+require_colabs_python(PIP[0])
 run(
     *PIP, "install", "--quiet", "-r", Path(__file__).with_name("versions.txt"), "nbclient", "pillow"
 )

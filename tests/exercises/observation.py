@@ -24,6 +24,7 @@ def split_by_loop(reply, close, thinking):
 
 
 def step_by_gathering(x, weights, optimizer, k):
+    """As 0.2.0's notebook asked for it, with no `centred`."""
     values, ids = ((x - weights["b_dec"]) @ weights["W_enc"] + weights["b_enc"]).relu().topk(k)
     x_hat = (values[..., None] * weights["W_dec"][ids]).sum(1) + weights["b_dec"]
     loss = functional.mse_loss(x_hat, x, reduction="sum") / len(x)
@@ -115,6 +116,8 @@ CASES = {
             Mistake("topk_encode(x,", 'topk_encode(x - weights["b_dec"],', "subtracts b_dec"),
             Mistake(".sum(1).mean()", ".sum(0).mean()", "not the reverse"),
             Mistake(".sum(1).mean()", ".sum(1).mean() + 0.1 * z.sum()", "no penalty"),
+            Mistake("if centred", "if True", "must read x"),
+            Mistake("if centred", "if not centred", "the default"),
             Mistake("(z @", "(z.detach() @", "detached"),
             Mistake("dim=1, keepdim=True", "", "whole matrix"),
         ],
