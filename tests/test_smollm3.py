@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 from course_utils.cli import main
 from course_utils.files import ROOT
 from course_utils.reasoning import claims
-from course_utils.reasoning.arms import BASELINE, CONTROLS, RANKS, Arm
+from course_utils.reasoning.arms import BASELINE, RANKS, RECONSTRUCTION, Arm
 from course_utils.reasoning.choosing import open_run
 from course_utils.reasoning.generation import generate
 from course_utils.reasoning.intervening import forced_start, ranks_by_effect, targets
@@ -42,7 +42,8 @@ def test_the_profile_runs_to_its_report(tiny_smollm3, tmp_path):
     assert run.reasoner.model.config.model_type == "smollm3" and reproduced(run) == 6
     (rank,) = run.controlled
     assert rank == ranks_by_effect(run)[0]
-    assert {Arm("suppress", rank, 0.5), *(Arm(kind, rank) for kind in CONTROLS)} < set(run.arms)
+    controls = {Arm(kind, rank) for kind in ("mean", "random", "matched", "forced")}
+    assert {Arm("suppress", rank, 0.5), Arm("centred"), RECONSTRUCTION, *controls} < set(run.arms)
     assert all(list(run.traces(arm.name)) == run.scored for arm in run.arms)
     assert "largest effect" in (tmp_path / "report.html").read_text("utf-8")
 

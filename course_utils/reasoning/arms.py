@@ -7,7 +7,7 @@ from course_utils.reasoning.profiles import Profile
 
 STRENGTHS = (0.1, 0.3, 0.5, 1.0)
 RANKS = (1, 2, 3)
-# Each control, as tables name it. A run has them all at strength 1.
+# Each control, as tables name it. They are run at strength 1.
 CONTROLS = {
     "random": "a random direction",
     "matched": "a matched latent",
@@ -54,7 +54,8 @@ def arms(profile: Profile, controlled: Sequence[int], centred_control: bool = Tr
     """
     found = [*(Arm("suppress", rank) for rank in RANKS), BASELINE, RECONSTRUCTION]
     found += [Arm("centred", rank) for rank in RANKS[: profile.controlled] if centred_control]
+    kinds = [kind for kind in CONTROLS if kind != "substitute" or profile.substitution == "yes"]
     for rank in controlled:
         found += [Arm("suppress", rank, a) for a in STRENGTHS[-1 - profile.lower_strengths : -1]]
-        found += [Arm(kind, rank) for kind in CONTROLS]
+        found += [Arm(kind, rank) for kind in kinds]
     return found

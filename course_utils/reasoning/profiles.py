@@ -50,6 +50,7 @@ class Profile:
     controlled: int = setting(3, "how many of the top three get lower strengths and the controls")
     controlled_by: str = setting("volume", "which those are: the first by volume, or by effect")
     lower_strengths: int = setting(3, "how many of the strengths 0.5, 0.3 and 0.1 they get")
+    substitution: str = setting("yes", "no leaves out their control inside the reconstruction")
     seed: int = setting(0, "fixes the choice of problems, the sampling and the SAEs")
     batch: int = setting(256, "the most replies generated at once")
     cache_gb: float = setting(45.0, "memory for their keys and values, which may lower the batch")
@@ -68,6 +69,7 @@ class Profile:
             "controlled must be 1, 2 or 3": self.controlled <= 3,
             "controlled_by must be volume or effect": self.controlled_by in ("volume", "effect"),
             "lower_strengths must be 1, 2 or 3": self.lower_strengths <= 3,
+            "substitution must be yes or no": self.substitution in ("yes", "no"),
             "problems must be at least 4": self.problems >= 4,
             "k must be at most k_start, and k_start at most latents": (
                 self.k <= self.k_start <= self.latents
@@ -129,6 +131,7 @@ PROFILES = {
         controlled=1,
         controlled_by="effect",
         lower_strengths=1,
+        substitution="no",
         batch=64,
         cache_gb=6.5,
     ),

@@ -104,10 +104,8 @@ def specific_table(scores: Scores, paired: Callable = paired_change) -> pd.DataF
         if Arm("random", rank) in scores:
             for kind in ("random", "matched", "mean"):
                 pairs[rank, CONTROLS[kind]] = Arm(kind, rank), Arm("suppress", rank)
-            pairs[rank, "the reconstruction"] = (
-                RECONSTRUCTION,
-                Arm("substitute", rank),
-            )
+        if Arm("substitute", rank) in scores:
+            pairs[rank, "the reconstruction"] = RECONSTRUCTION, Arm("substitute", rank)
     rows = [
         (*key, metric, *found, problems)
         for key, (control, edited) in pairs.items()

@@ -469,7 +469,7 @@ trace_reader(run, scores)
 # | Any push of that size would do it | a **random direction** of the same length | it harms as much |
 # | The model only fails to stop | **force `</think>`** | the answers come back |
 # | Any large latent would do it | suppress the **matched latent** | it harms as much |
-# | The SAE's error did it | **the reconstruction**, with and without the latent | both harm |
+# | With the other reading, the SAE's error would do it | **the reconstruction**, with nothing removed | it harms by itself |
 # | The SAE's design did it | suppress a **centred SAE's** top latent | that does no harm |
 #
 # A *centred* SAE subtracts the average activation before it encodes, as most SAEs do. The paper's does
@@ -575,9 +575,9 @@ plots.show(
 # %% [markdown]
 # "The suppression's interval excludes zero and the control's does not" is no test that the two differ.
 # For that, compare them directly, problem by problem. Here the control takes the place of the baseline.
-# In the reconstruction's row, the reconstruction without the latent is compared with the one that keeps
-# it. The largest of three effects is partly luck, so if the latent was chosen that way, trust a wide gap
-# and not a narrow one.
+# If there is a row for the reconstruction, it compares the reconstruction without the latent with the one
+# that keeps it. The largest of three effects is partly luck, so if the latent was chosen that way, trust
+# a wide gap and not a narrow one.
 
 # %%
 specific = scoring.specific_table(scores, paired_change)
