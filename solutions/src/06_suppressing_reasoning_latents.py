@@ -469,7 +469,7 @@ trace_reader(run, scores)
 # | Any push of that size would do it | a **random direction** of the same length | it harms as much |
 # | The model only fails to stop | **force `</think>`** | the answers come back |
 # | Any large latent would do it | suppress the **matched latent** | it harms as much |
-# | With the other reading, the SAE's error would do it | **the reconstruction**, with nothing removed | it harms by itself |
+# | The SAE's error would do it | **the reconstruction**, with nothing removed | it harms by itself |
 # | The SAE's design did it | suppress a **centred SAE's** top latent | that does no harm |
 #
 # A *centred* SAE subtracts the average activation before it encodes, as most SAEs do. The paper's does
