@@ -50,8 +50,8 @@ def test_the_observations_follow_from_the_stored_tokens(run):
 
 @pytest.mark.parametrize(
     "arm",
-    [Arm("suppress", 1), Arm("suppress", 2, 0.5), RECONSTRUCTION]
-    + [Arm(kind, 3) for kind in CONTROLS if kind not in ("forced", "random")],
+    [Arm("suppress", 1), Arm("suppress", 2), Arm("suppress", 1, 0.5), RECONSTRUCTION]
+    + [Arm(kind) for kind in CONTROLS if kind not in ("forced", "random")],
     ids=lambda arm: arm.name,
 )
 def test_each_stored_token_is_what_its_seed_draws_under_the_edit(run, arm):

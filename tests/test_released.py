@@ -12,6 +12,8 @@ from sae_lens import SAE
 from course_utils.cli import main
 from course_utils.reasoning.choosing import open_run
 from course_utils.reasoning.observing import load_views
+from course_utils.reasoning.pipeline import replicate
+from course_utils.reasoning.profiles import PROFILES
 from course_utils.records import Record, read_record
 from course_utils.sae_settings import TrainSettings
 from course_utils.sae_training import train_sae
@@ -58,6 +60,16 @@ def test_its_command_finishes_a_version_1_run_with_centred_saes(unpack):
     assert "all its SAEs are <b>centred</b>" in Path("run-interrupted/report.html").read_text(
         "utf-8"
     )
+
+
+def test_the_plain_pocket_command_still_fits_a_version_1_pocket_run(unpack):
+    unpack("0.2.0")
+    file = Path("run-finished/run.json")
+    record = json.loads(file.read_text())
+    record["settings"] = {name: vars(PROFILES["pocket"])[name] for name in record["settings"]}
+    record["settings"]["controlled"] = 3
+    file.write_text(json.dumps(record))
+    assert replicate(PROFILES["pocket"], "run-finished", until="prepare").controlled == [1, 2, 3]
 
 
 def test_a_version_1_run_still_refuses_other_weights(unpack):

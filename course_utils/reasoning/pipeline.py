@@ -1,6 +1,7 @@
 """Run the stages in order, carrying on from wherever a folder has got to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from course_utils.devices import releasing_memory
@@ -72,6 +73,13 @@ def _begin(out: Path, profile: Profile) -> Run:
 
 def _resume(out: Path, profile: Profile) -> Run:
     run = Run(out)
+    if (run.version, profile.name, profile.controlled, run.profile.controlled) == (
+        1,
+        "pocket",
+        1,
+        3,
+    ):
+        profile = replace(profile, controlled=3)  # That was the profile's own value in 0.2.0.
     run.require_settings(profile)
     require_same_files(profile, run.record["files"])
     run.profile = profile

@@ -157,6 +157,7 @@ PROFILES = {
         nothinking_batch=64,
         nothinking_epochs=12,
         buffer=131_072,
+        controlled=1,
         batch=96,
         cache_gb=3.0,
     ),
