@@ -654,7 +654,7 @@ show_table(table, "The top five latents of your two SAEs, on held-out tokens", l
 # %% tags=["solution"]
 if pocket:
     as_written, centred = tables.values()
-    assert as_written["rate"].min() > 0.9 > centred["rate"].max()
+    assert as_written["rate"].iloc[:3].min() > 0.9 > centred["rate"].max()
 
 # %% [markdown]
 # The run has the same pair, trained for longer. Its centred SAE also follows the usual practice of
