@@ -120,7 +120,7 @@ PROFILES = {
         train_problems=48,
         problems=12,
         scored=6,
-        cap=1280,
+        cap=1024,
         window=256,
         latents=2048,
         thinking_batch=256,
@@ -133,7 +133,7 @@ PROFILES = {
         lower_strengths=1,
         substitution="no",
         batch=64,
-        cache_gb=6.5,
+        cache_gb=5.0,
     ),
     "pocket": Profile(
         name="pocket",
