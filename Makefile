@@ -34,7 +34,7 @@ bench: .venv/.has-bench
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.12")'
+	@$(PYTHON) -I course_utils/supported.py
 	$(PYTHON) -m venv .venv
 
 # One stamp for each extra in pyproject.toml.

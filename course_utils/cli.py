@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
+from course_utils.files import user_path
 from course_utils.reasoning.profiles import PROFILES, STAGES, Profile, profile_named
 from course_utils.sae_settings import TrainSettings
 
@@ -25,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     start = commands.add_parser("start", help="copy the notebooks to a folder of your own")
-    start.add_argument("folder", type=Path, nargs="?", default=Path("workspace"))
+    start.add_argument("folder", type=user_path, nargs="?", default=Path("workspace"))
     start.set_defaults(run=_start)
 
     build = commands.add_parser("build", help="make notebooks/ and solutions/ from solutions/src")
@@ -38,22 +39,26 @@ def _parser() -> argparse.ArgumentParser:
     build.set_defaults(run=_build)
 
     grade = commands.add_parser("grade", help="check the exercises in students' notebooks")
-    grade.add_argument("submissions", type=Path, help="a folder or a zip of notebooks")
-    grade.add_argument("--out", type=Path, required=True, help="a new folder for the reports")
+    grade.add_argument("submissions", type=user_path, help="a folder or a zip of notebooks")
+    grade.add_argument("--out", type=user_path, required=True, help="a new folder for the reports")
     grade.add_argument("--seconds", type=float, default=20, help="for each exercise (default: 20)")
     grade.add_argument("--gigabytes", type=float, default=2, help="for each exercise (default: 2)")
     grade.add_argument("--jobs", type=int, help="processes (default: one a core, up to 8)")
     grade.set_defaults(run=_grade)
 
     train = commands.add_parser("train-sae", help="train a TopK sparse autoencoder")
-    train.add_argument("--out", type=Path, required=True, help="the SAE's folder")
+    train.add_argument("--out", type=user_path, required=True, help="the SAE's folder")
     text = train.add_mutually_exclusive_group(required=True)
-    text.add_argument("--text", type=Path, nargs="+", help=".txt, .md or .jsonl files, or folders")
+    text.add_argument(
+        "--text", type=user_path, nargs="+", help=".txt, .md or .jsonl files, or folders"
+    )
     text.add_argument("--dataset", help="a Hugging Face data set, which is streamed")
     train.add_argument("--dataset-config", help="that data set's configuration")
     train.add_argument("--split", default="train", help="that data set's split (default: train)")
     train.add_argument("--column", default="text", help="the field with the text (default: text)")
-    train.add_argument("--cache", type=Path, help="keep activations here between epochs and runs")
+    train.add_argument(
+        "--cache", type=user_path, help="keep activations here between epochs and runs"
+    )
     train.add_argument("--half", action="store_true", help="store the weights in float16")
     for setting in fields(TrainSettings):
         option, meaning = f"--{setting.name.replace('_', '-')}", setting.metadata["help"]
@@ -66,10 +71,10 @@ def _parser() -> argparse.ArgumentParser:
 
     study = commands.add_parser("replicate", help='replicate "Thinking vs. NoThinking"')
     study.add_argument("--profile", choices=PROFILES, required=True, help="the size of the run")
-    study.add_argument("--out", type=Path, help="the run's folder: new, or one to resume")
+    study.add_argument("--out", type=user_path, help="the run's folder: new, or one to resume")
     study.add_argument("--dry-run", action="store_true", help="only say what the run would need")
     study.add_argument("--until", choices=STAGES, default="report", help="stop after this stage")
-    study.add_argument("--traces", type=Path, nargs="+", default=[], help="replies to import")
+    study.add_argument("--traces", type=user_path, nargs="+", default=[], help="replies to import")
     changes = study.add_argument_group("changes to the profile")
     for setting in fields(Profile)[1:]:
         option, meaning = f"--{setting.name.replace('_', '-')}", setting.metadata["help"]

@@ -9,8 +9,15 @@ from jaxtyping import Float
 from sae_lens import SAE, SAETransformerBridge
 from torch import Tensor
 
-from course_utils.activations import latent_activations
-from course_utils.highlights import Example, Examples, examples_html, make_example, visible
+from course_utils.activations import decoder_rows, latent_activations
+from course_utils.highlights import (
+    Example,
+    Examples,
+    examples_html,
+    make_example,
+    visible,
+    without_maths,
+)
 from course_utils.models import Loaded
 from course_utils.prompts import batches, require_fit
 from course_utils.reference.latents import direct_logits, quantile_examples
@@ -37,15 +44,15 @@ class Dashboard:
 
     def _repr_html_(self) -> str:
         largest = max((example.peak for example in [*self.top, *self.spread]), default=0.0)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><h4 style="margin:0">{escape(self.title)}</h4>'
+        return without_maths(
+            f'<h4 style="margin:0">{escape(self.title)}</h4>'
             f"<p>{escape(self.source)}. Fires on {self.density:.3%} of tokens.</p>"
             '<div style="display:flex;flex-wrap:wrap;gap:32px">'
             f"{_histogram(self.histogram)}{_tokens('Boosted', self.boosted)}"
             f"{_tokens('Suppressed', self.suppressed)}</div>"
             f"<p><b>Top examples</b></p>{examples_html(self.top, largest)}"
             f'<p style="margin-top:1em"><b>{escape(self.spread_title)}</b></p>'
-            f"{examples_html(self.spread, largest)}</div>"
+            f"{examples_html(self.spread, largest)}"
         )
 
 
@@ -90,7 +97,8 @@ def highlight(loaded: Loaded, latent: int, prompts: Sequence[str]) -> Examples:
         activations = latent_activations(model, sae, tokens)[..., latent]
         for ids, values, real in zip(tokens, activations, mask, strict=True):
             words = model.tokenizer.convert_ids_to_tokens(ids[real][1:].tolist())
-            examples.append(make_example(words, values[real][1:].tolist(), "own prompt"))
+            own = values[real][1:].tolist()
+            examples.append(make_example(words, own, "own prompt", about=loaded.about(latent)))
     return examples
 
 
@@ -98,7 +106,7 @@ def residual_directions(
     model: SAETransformerBridge, sae: SAE, latents: Sequence[int]
 ) -> Float[Tensor, "latent d_model"]:
     """What each latent writes into the residual stream. Attention's output passes through W_O."""
-    rows, hook_name = sae.W_dec[list(latents)], sae.cfg.metadata.hook_name
+    rows, hook_name = decoder_rows(sae, latents), sae.cfg.metadata.hook_name
     if hook_name.endswith("hook_z"):
         return rows @ model.blocks[int(hook_name.split(".")[1])].attn.W_O.flatten(0, 1)
     return rows
@@ -123,7 +131,9 @@ def _example(scan: Scan, latent: int, slot: int) -> Example:
     whole = make_example(words, values.tolist(), source, focus=start + BEFORE)
     inside = [i for i, value in enumerate(whole.activations) if value >= 0]
     cut, focus = slice(inside[0], inside[-1] + 1), inside.index(whole.focus or 0)
-    return Example(whole.pieces[cut], whole.activations[cut], source, focus)
+    return Example(
+        whole.pieces[cut], whole.activations[cut], source, focus, scan.loaded.about(latent)
+    )
 
 
 def _histogram(bins: list[tuple[float, float]]) -> str:

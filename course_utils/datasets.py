@@ -1,5 +1,6 @@
 """Read a student's own examples. docs/own-data.md describes the files."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -54,9 +55,17 @@ def read_word_pairs(path: str | Path) -> pd.DataFrame:
 def read_problems(path: str | Path) -> pd.DataFrame:
     """The columns `question` and `answer`, both as text: a mathematics problem and its result."""
     columns = {"question": ["question", "problem"], "answer": ["answer", "finalanswer"]}
-    table = read_columns(path, columns, lists=["answer"])
+    table = read_columns(path, columns, answers=["answer"])
     if table.empty:
         raise ValueError(f"{path} has no problems.")
+    for where, answer in table["answer"].items():
+        words = re.findall(r"(?<![\\\w])[A-Za-z]{3,} ", re.sub(r"\\text\s*\{.*?\}", "", answer))
+        sentences = re.search(r"\n|\w[.:] +[A-Z]", answer)
+        if len(words) > 5 and sentences and not re.search(r"####|\\boxed", answer):
+            raise ValueError(
+                f"{path}, {where}, has a worked solution for its answer, which no reply could match. "
+                "Give the result alone, or put it in \\boxed{}."
+            )
     return table.reset_index(drop=True)
 
 
@@ -80,6 +89,13 @@ def _as_booleans(path: str | Path, labels: pd.Series, positive: str | None) -> p
         )
     if {"-1", "0"} <= set(classes):
         raise ValueError(f"{path} has both -1 and 0 among its labels. A probe takes two classes.")
+    # Two files that were joined spell both classes twice. A lone extra word is a third class.
+    if len(_TRUE & set(classes)) != len(_FALSE & set(classes)) and words.isin(_TRUE).nunique() > 1:
+        rarest = words.map(words.value_counts()).idxmin()
+        raise ValueError(
+            f"{path} has the labels {classes} (see {rarest}), and a probe takes two classes. Delete the "
+            "third class's rows, or spell each class in one way."
+        )
     return words.isin(_TRUE)
 
 

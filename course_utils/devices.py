@@ -1,16 +1,35 @@
 """Which device and number format to compute with."""
 
 import gc
+import os
+import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import psutil
 import torch
+from torch import Tensor
 
 
 def default_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    """`COURSE_DEVICE` if it is set; otherwise a GPU, if there is one that this PyTorch can use."""
+    usable = torch.cuda.is_available() and not _too_old()
+    choice = os.environ.get("COURSE_DEVICE") or ("cuda" if usable else "cpu")
+    if choice not in (("cpu", "cuda") if usable else ("cpu",)):
+        raise ValueError(
+            f"COURSE_DEVICE is {choice!r}. It can be 'cpu', or 'cuda' with a GPU that PyTorch can use."
+        )
+    return choice
+
+
+def _too_old() -> bool:
+    """PyTorch finds such a card, and only fails at the first product."""
+    if not torch.version.cuda:
+        return False
+    major, minor = torch.cuda.get_device_capability()
+    built_for = map(int, re.findall(r"\d+", " ".join(torch.cuda.get_arch_list())))
+    return 10 * major + minor < min(built_for, default=0)
 
 
 def free_memory(device: str) -> int:
@@ -40,13 +59,16 @@ def fastest_dtype(device: str) -> torch.dtype:
     if torch.device(device).type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
     return torch.bfloat16 if native else torch.float32
 
 
-def shortlist_dtype(device: str) -> torch.dtype:
-    """The fastest format for a product that may be rough: on x86 processors, int8."""
-    return torch.int8 if has_onednn(device) else fastest_dtype(device)
+def agrees(fast: Callable[[], Tensor], plain: Tensor, tolerance: float) -> bool:
+    """Try one of PyTorch's private operators, which any release may drop or change."""
+    try:
+        return bool((fast().float() - plain).norm() <= tolerance * plain.norm())
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def has_onednn(device: str) -> bool:

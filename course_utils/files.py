@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,9 +21,14 @@ NOTEBOOKS = ROOT / "notebooks"
 DRIVE = Path("/content/drive")
 
 
+def user_path(path: str | Path) -> Path:
+    """Every path that a user gives comes through here, so that `~` means the same in all."""
+    return Path(path).expanduser()
+
+
 def cache_dir() -> Path:
     """The folder for results that can be computed or fetched again; `COURSE_CACHE` moves it."""
-    return Path(os.environ.get("COURSE_CACHE") or platformdirs.user_cache_dir("course-utils"))
+    return user_path(os.environ.get("COURSE_CACHE") or platformdirs.user_cache_dir("course-utils"))
 
 
 @contextmanager
@@ -32,10 +38,15 @@ def open_text(path: Path) -> Iterator[TextIO]:
         encoding = json.detect_encoding(raw.read(4))
     try:
         with path.open(encoding=encoding) as text:
+            # Read as UTF-8, unmarked UTF-16 is full of control characters.
+            start = text.read(4096).rstrip("\0")
+            if len(re.findall("[\0-\x08\x0e-\x19]", start)) > len(start) / 20:
+                raise UnicodeError
+            text.seek(0)
             yield text
     except UnicodeError as error:
         raise ValueError(
-            f"{path} is not Unicode text. Save it again as UTF-8 (in Excel: 'CSV UTF-8')."
+            f"{path} is not in an encoding that can be read. Save it again as UTF-8 (in Excel: 'CSV UTF-8')."
         ) from error
 
 
@@ -43,12 +54,24 @@ def open_text(path: Path) -> Iterator[TextIO]:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once it has been written whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, "utf-8", newline="\n")
+
+
+def require_size(what: object, size: int, megabytes: int) -> None:
+    if size > megabytes * 1e6:
+        raise ValueError(
+            f"{what} holds {size / 1e6:,.0f} MB, and the limit is {megabytes:,} MB. Give a part of it."
+        )
 
 
 def spreadsheet_text(cell: object) -> str:
@@ -72,4 +95,4 @@ def work_path(name: str) -> Path:
                 "disk that a disconnect wipes, first run: %env COURSE_WORK=/content"
             ) from error
         folder = str(DRIVE / "MyDrive" / "interpretability-workbook")
-    return Path(folder or ".", "records", name)
+    return user_path(folder or ".") / "records" / name

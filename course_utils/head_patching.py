@@ -15,6 +15,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 
+from course_utils.identity import require_clean
+
 COPIES_IN_A_PASS = 256
 
 
@@ -33,6 +35,7 @@ def patch_every_head(
     z: Float[Tensor, "layer head d_head"],
 ) -> HeadSweep:
     """What `patch_one_head` gives at `targets`, for every prompt and head, on the CPU."""
+    require_clean(model)
     z = z.to(model.cfg.device)
     n_layers, n_heads, _ = z.shape
     # Heads are numbered layer by layer. One number past the end is the copy left unpatched.

@@ -1,5 +1,6 @@
 """Text with a latent's activation on each token, and its picture in HTML."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
@@ -8,6 +9,9 @@ from tokenizers.decoders import ByteLevel
 
 _TO_MARKS = str.maketrans(" \n\t", "ĠĊĉ")
 _FROM_MARKS = str.maketrans("ĠĊĉ", " \n\t")
+# Neuronpedia's tokens may be text already. A token with part of a character has no Latin letter or
+# digit, and no space before a byte that continues a character.
+_NEVER_IN_A_PART = re.compile("[A-Za-z0-9]|Ġ[¡-¿]")
 _LONGEST_RUN = 16  # Tokens can straddle characters, so a run of them may end only with its word.
 
 
@@ -16,6 +20,7 @@ class Example(NamedTuple):
     activations: list[float]
     source: str
     focus: int | None = None  # The piece for which this example was chosen, if there is one.
+    about: tuple[str, int] | None = None  # The SAE's fingerprint and the latent, where known.
 
     @property
     def value(self) -> float:
@@ -44,14 +49,23 @@ class Examples(list[Example]):
 
 
 def make_example(
-    tokens: Sequence[str], activations: Sequence[float], source: str, focus: int | None = None
+    tokens: Sequence[str],
+    activations: Sequence[float],
+    source: str,
+    focus: int | None = None,
+    about: tuple[str, int] | None = None,
 ) -> Example:
-    """Decode byte-level tokens. Those that share a character merge, and keep the larger value."""
+    """Decode byte-level tokens. Those that share a character merge, and keep the larger value.
+
+    Part of a character, at either end of a window, is shown as U+FFFD.
+    """
     pieces: list[str] = []
     values, first = [], 0
     piece_of: list[int] = []
     while first < len(tokens):
-        piece, count = tokens[first].translate(_FROM_MARKS), 1  # For a token that is already text.
+        marked, count = tokens[first].translate(_TO_MARKS), 1
+        is_text = _NEVER_IN_A_PART.search(marked)
+        piece = marked.translate(_FROM_MARKS) if is_text else ByteLevel().decode([marked])
         for size in range(1, _LONGEST_RUN + 1):
             run = [token.translate(_TO_MARKS) for token in tokens[first : first + size]]
             if "\ufffd" not in (decoded := ByteLevel().decode(run)):
@@ -61,7 +75,7 @@ def make_example(
         pieces.append(piece)
         values.append(float(max(activations[first : first + count])))
         first += count
-    return Example(pieces, values, source, None if focus is None else piece_of[focus])
+    return Example(pieces, values, source, None if focus is None else piece_of[focus], about)
 
 
 def examples_html(examples: Sequence[Example], largest: float) -> str:
@@ -76,7 +90,12 @@ def examples_html(examples: Sequence[Example], largest: float) -> str:
         "</div>"
         for example in examples
     )
-    return f'<div class="tex2jax_ignore mathjax_ignore">{rows}</div>'
+    return without_maths(rows)
+
+
+def without_maths(html: str, style: str = "") -> str:
+    """Wrap `html` so that a notebook does not typeset the dollar signs in it."""
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{html}</div>'
 
 
 def visible(text: str) -> str:

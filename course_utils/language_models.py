@@ -1,26 +1,48 @@
-"""Load a language model for the probe and steering notebooks."""
+"""Load a language model into TransformerLens."""
+
+import os
+from typing import Any
 
 import torch
+from sae_lens import SAE, SAETransformerBridge
 from transformer_lens.model_bridge import TransformerBridge
 
 from course_utils.devices import default_device
+from course_utils.identity import note_processing
 from course_utils.linear_layers import use_onednn
-from course_utils.recorded import digest
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def load_language_model(name: str = SMOLLM2) -> TransformerBridge:
-    """The frozen model in float32, on a GPU if there is one."""
-    model = TransformerBridge.boot_transformers(name, device=default_device(), dtype=torch.float32)
-    use_onednn(model)
-    return model.eval().requires_grad_(False)
+class Bridge(SAETransformerBridge):
+    """An SAE that never saw BOS leaves it as it is, however the SAE comes to be attached."""
+
+    def add_sae(
+        self, sae: SAE, use_error_term: bool | None = None, exclude_special_tokens: Any = False
+    ) -> None:
+        super().add_sae(sae, use_error_term, exclude_special_tokens or skips_bos(sae))
 
 
-def weights_key(model: TransformerBridge) -> str:
-    """Names the weights in a recorded result's key: two models under one name still differ."""
-    sample = model.blocks[-1].attn.W_O[0, 0].tolist()
-    return f"{model.cfg.model_name}:{digest(sample)}"
+def load_language_model(
+    name: str = SMOLLM2,
+    device: str | None = None,
+    dtype: torch.dtype = torch.float32,
+    **processing: Any,
+) -> Bridge:
+    """The frozen model, on a GPU if there is one. `processing` is as an SAE's metadata gives it."""
+    name, device = os.path.expanduser(name), device or default_device()  # noqa: PTH111
+    model = Bridge.boot_transformers(name, device=device, dtype=dtype, **processing)
+    use_onednn(model.eval().requires_grad_(False))
+    if any(processing.values()):
+        note_processing(model, name, processing)
+    return model
+
+
+def skips_bos(sae: SAE) -> bool:
+    """Whether its training left BOS out. BOS is so unlike other tokens that it would be wrecked."""
+    metadata = sae.cfg.metadata
+    first = (metadata.seqpos_slice or [None])[0]
+    return metadata.prepend_bos is False or bool(metadata.exclude_special_tokens or first)
 
 
 def first_token(model: TransformerBridge, word: str) -> int:

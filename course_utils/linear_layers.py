@@ -4,14 +4,14 @@ PyTorch gives float32 products to MKL, which on AMD processors is half as fast a
 also carries. The results differ only by rounding.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from course_utils.devices import fastest_dtype, has_onednn
+from course_utils.devices import agrees, fastest_dtype, has_onednn
 
 
 def use_onednn(model: nn.Module) -> None:
@@ -61,4 +61,15 @@ def _product(
 
 def _helps(model: nn.Module, *dtypes: torch.dtype) -> bool:
     weight = next(model.parameters())
-    return has_onednn(weight.device.type) and weight.dtype in dtypes
+    return has_onednn(weight.device.type) and weight.dtype in dtypes and _works(weight.dtype)
+
+
+@cache
+@torch.no_grad()
+def _works(dtype: torch.dtype) -> bool:
+    layer = nn.utils.skip_init(nn.Linear, 64, 32, dtype=dtype)
+    x, W = torch.randn(2, 32, 64, generator=torch.Generator().manual_seed(0)).to(dtype)
+    layer.weight.data, layer.bias.data = W, W[:, 0].clone()
+    plain, tolerance = layer(x).float(), 10 * torch.finfo(dtype).eps
+    ways = (lambda: _product(x, W, layer.bias), lambda: _Packed(layer)(x))
+    return all(agrees(way, plain, tolerance) for way in ways)

@@ -4,9 +4,6 @@ import hashlib
 import json
 import os
 import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,9 +11,10 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from sae_lens import SAE, SAETransformerBridge
 
 from course_utils.devices import default_device
-from course_utils.files import DATA
-from course_utils.linear_layers import use_onednn
+from course_utils.files import DATA, user_path
+from course_utils.language_models import load_language_model
 from course_utils.prompts import GPT2_NAMES, require_fit
+from course_utils.sae_loading import fold_scales, load_folder, quiet_about_model_kwargs
 
 Site = Literal["residual", "attention"]
 # For each site: SAELens's release and id, and the bundled SAE's folder in data/saes.
@@ -35,11 +33,17 @@ class Loaded(NamedTuple):
     source: str  # "published", "bundled" or a folder: never "auto".
     release: str
     folder: Path | None  # Where the SAE's files are, unless it is a published one.
-    fingerprint: str  # Of the SAE's weights.
+    fingerprint: (
+        str  # The name of the SAE's files in a record. Results are keyed by `sae_identity`.
+    )
 
     def describe(self, latent: int | None) -> str:
         """The caption of a result about one latent."""
         return f"{self.name}, latent {latent}"
+
+    def about(self, latent: int) -> tuple[str, int]:
+        """Marks an example as this latent's."""
+        return self.fingerprint, int(latent)
 
 
 class HubRefused(OSError):
@@ -71,8 +75,8 @@ def load_gpt2_with_sae(
             print(rule, "USING THE BUNDLED SAE, NOT THE PUBLISHED ONE", refusal.args[0], sep="\n")
             print("Its latents have their own numbers and are not on Neuronpedia.", rule, sep="\n")
     if source != "published":
-        folder = DATA / "saes" / bundled if source == "bundled" else Path(source).expanduser()
-        sae = _load_folder(folder, device)
+        folder = DATA / "saes" / bundled if source == "bundled" else user_path(source)
+        sae = load_folder(folder, device)
         release = (
             f"bundled {bundled}" if source == "bundled" else f"own SAE {folder.resolve().name}"
         )
@@ -82,24 +86,17 @@ def load_gpt2_with_sae(
     if sae.cfg.metadata.model_name not in GPT2_NAMES:
         raise ValueError(f"That SAE was trained on {sae.cfg.metadata.model_name}, not GPT-2 small.")
     processing = sae.cfg.metadata.model_from_pretrained_kwargs or {}
-    model = SAETransformerBridge.boot_transformers("gpt2", device=device, **processing)
+    fingerprint = _fingerprint(sae.requires_grad_(False))
+    if folder:
+        fold_scales(sae, folder)
+    model = load_language_model("gpt2", device, **processing)
     require_fit(model, sae)
-    use_onednn(model.requires_grad_(False))
-    sae.requires_grad_(False)
     name = f"GPT-2 small, {release} at {sae.cfg.metadata.hook_name}"
-    return Loaded(model, sae, latent, name, source, release, folder, _fingerprint(sae))
+    return Loaded(model, sae, latent, name, source, release, folder, fingerprint)
 
 
 def chosen_source(source: str | Path) -> str:
     return str(source) if source != "auto" else os.environ.get("COURSE_SAE") or "auto"
-
-
-@contextmanager
-def quiet_about_model_kwargs() -> Iterator[None]:
-    """Hide SAELens's reminder to pass on `model_from_pretrained_kwargs`, which we do."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\s*This SAE has non-empty model_from_pretrained_kwargs")
-        yield
 
 
 def _load_published(release: str, sae_id: str, device: str) -> SAE:
@@ -122,22 +119,6 @@ def _load_published(release: str, sae_id: str, device: str) -> SAE:
         refusal = HubRefused(f"The Hugging Face hub {why}.")
         refusal.add_note(remedy)
         raise refusal from error
-
-
-def _load_folder(folder: Path, device: str) -> SAE:
-    if not all((folder / file).is_file() for file in ("cfg.json", "sae_weights.safetensors")):
-        raise ValueError(
-            f"{str(folder)!r} is not 'auto', 'published', 'bundled', or a folder that holds "
-            "cfg.json and sae_weights.safetensors."
-        )
-    with quiet_about_model_kwargs():
-        sae = SAE.load_from_disk(folder, device=device, dtype="float32")
-    # Before version 6, SAELens trained on centred models and did not write that in the folder.
-    metadata = sae.cfg.metadata
-    old_layout = "metadata" not in json.loads((folder / "cfg.json").read_text("utf-8"))
-    if old_layout and metadata.model_from_pretrained_kwargs is None:
-        metadata.model_from_pretrained_kwargs = {"center_writing_weights": True}
-    return sae
 
 
 def _fingerprint(sae: SAE) -> str:

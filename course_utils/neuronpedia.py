@@ -12,11 +12,10 @@ from pydantic import BaseModel, ValidationError, model_validator
 from requests.adapters import HTTPAdapter, Retry
 
 from course_utils.dashboards import SHOWN_TOKENS, Dashboard
-from course_utils.files import cache_dir, replacing
 from course_utils.highlights import Example, Examples, make_example
 from course_utils.models import Loaded
 from course_utils.prompts import require_fit, tokenize
-from course_utils.recorded import digest
+from course_utils.recorded import recorded_json
 from course_utils.scans import AFTER, BEFORE, TOP
 
 ADDRESS = "https://www.neuronpedia.org"
@@ -44,7 +43,9 @@ class _Activations(BaseModel):
 
     @model_validator(mode="after")
     def _drop_bos(self) -> "_Activations":
-        pairs = [pair for pair in zip(self.tokens, self.values, strict=True) if pair[0] != BOS]
+        """Inside an example, the same token stays, to show where a new document begins."""
+        pairs = [(t, v * (t != BOS)) for t, v in zip(self.tokens, self.values, strict=True)]
+        pairs = pairs[1:] if self.tokens[:1] == [BOS] else pairs
         self.tokens, self.values = [t for t, _ in pairs], [v for _, v in pairs]
         return self
 
@@ -84,9 +85,12 @@ class Neuronpedia:
     def dashboard(self, latent: int) -> Dashboard:
         """Top examples, distribution and logits. The automatic label is left out."""
         found, source = self._latent(latent), f"Neuronpedia {self._page(latent)}"
-        whole = [make_example(a.tokens, a.values, source) for a in found.activations]
-        by_text = {e.text: e for e in map(_around_peak, whole) if e.peak > 0}  # It has repeats.
-        ranked = sorted(by_text.values(), key=lambda example: -example.peak)
+        about = self._loaded.about(latent)
+        whole = [make_example(a.tokens, a.values, source, about=about) for a in found.activations]
+        by_text: dict[str, Example] = {}
+        for example in sorted(map(_around_peak, whole), key=lambda example: -example.peak):
+            by_text.setdefault(example.text, example)  # Of its repeats, the strongest is kept.
+        ranked = [example for example in by_text.values() if example.peak > 0]
         rest = ranked[TOP:]
 
         def tokens(words: list[str], values: list[float]) -> list[tuple[str, float]]:
@@ -119,7 +123,7 @@ class Neuronpedia:
         tokenize(self._loaded.model, [text], self._loaded.sae)
         feature = {"modelId": self._model, "source": self._source, "index": str(latent)}
         found = self._ask(_Activations, "activation/new", {"feature": feature, "customText": text})
-        return make_example(found.tokens, found.values, source)
+        return make_example(found.tokens, found.values, source, about=self._loaded.about(latent))
 
     def embed(self, latent: int) -> IFrame:
         """Neuronpedia's own page, with the label hidden."""
@@ -135,20 +139,20 @@ class Neuronpedia:
 
     def _ask(self, kind: type[Reply], path: str, body: dict[str, Any] | None = None) -> Reply:
         url = f"{self._address}/api/{path}"
-        file = cache_dir() / "neuronpedia" / f"{digest([url, body])}.json"
-        if file.exists():
-            return kind.model_validate_json(file.read_bytes())
-        try:
-            reply = kind.model_validate(json.loads(_send(url, body)))
-        except ValidationError:
-            raise NeuronpediaError("Neuronpedia's reply is not in the form we know.") from None
-        except ValueError:
-            raise NeuronpediaError(
-                "Neuronpedia's reply is not JSON. A login page or a firewall may be in the way."
-            ) from None
-        with replacing(file) as scratch:
-            scratch.write_text(reply.model_dump_json(), "utf-8")
-        return reply
+
+        def fetch() -> Any:
+            try:
+                reply = json.loads(_send(url, body))
+                kind.model_validate(reply)
+            except ValidationError:
+                raise NeuronpediaError("Neuronpedia's reply is not in the form we know.") from None
+            except ValueError:
+                raise NeuronpediaError(
+                    "Neuronpedia's reply is not JSON. A login page or a firewall may be in the way."
+                ) from None
+            return {name: reply[name] for name in kind.model_fields if name in reply}
+
+        return kind.model_validate(recorded_json("neuronpedia", {"asked": [url, body]}, fetch))
 
 
 @contextmanager
@@ -192,4 +196,4 @@ def _send(url: str, body: dict[str, Any] | None) -> bytes:
 def _around_peak(example: Example) -> Example:
     peak = example.activations.index(example.peak) if example.activations else 0
     window = slice(max(0, peak - BEFORE), peak + AFTER + 1)
-    return Example(example.pieces[window], example.activations[window], example.source)
+    return example._replace(pieces=example.pieces[window], activations=example.activations[window])

@@ -10,10 +10,13 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from torch import Tensor
+from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 
+from course_utils.activations import like_lengths
+from course_utils.identity import require_clean
 from course_utils.intervals import Interval, rate_interval
-from course_utils.prompts import batches, tokenize
+from course_utils.prompts import BATCH_TOKENS, tokenize
 
 
 class Probe(NamedTuple):
@@ -43,10 +46,14 @@ def collect(
     Texts of similar length share a batch, so that little time goes on padding. The result is on
     the CPU, in the table's order.
     """
-    texts = list(table["text"])
-    order = tokenize(model, texts)[1].sum(dim=1).argsort(stable=True).cpu()
-    pieces = batches(model, [texts[row] for row in order.tolist()])
-    activations = torch.cat([read(model, *piece, layers).cpu() for piece in pieces])
+    require_clean(model)
+    tokens, mask = tokenize(model, list(table["text"]))
+    lengths = mask.sum(dim=1).tolist()
+    batches, parts = like_lengths(lengths, BATCH_TOKENS), []
+    for rows in tqdm(batches, "Prompts", leave=False, delay=3):
+        width = lengths[rows[0]]
+        parts.append(read(model, tokens[rows, :width], mask[rows, :width], layers).cpu())
+    activations, order = torch.cat(parts), torch.tensor([row for rows in batches for row in rows])
     labels = torch.tensor(list(table["label"]), dtype=torch.bool)
     return Labelled(activations[order.argsort()], labels)
 

@@ -12,8 +12,12 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 
+from course_utils.identity import require_clean
+from course_utils.language_models import Bridge, skips_bos
+
 GPT2_NAMES = ("gpt2", "gpt2-small", "openai-community/gpt2")
 BATCH_TOKENS = 512
+ARCHITECTURES = ("standard", "topk", "jumprelu", "gated", "matching_pursuit")
 
 
 def tokenize(
@@ -87,8 +91,8 @@ def require_fit(model: TransformerBridge, sae: SAE, latent: int | None = 0) -> N
     same = metadata.model_name in (GPT2_NAMES if name in GPT2_NAMES else [name])
     if metadata.model_name and not same:
         raise ValueError(f"This SAE is for another model: {metadata.model_name}, not {name}.")
-    if model.acts_to_saes:
-        raise ValueError("An SAE is still attached to the model. Run model.reset_saes() first.")
+    require_clean(model, sae)
+    _require_usual_equations(model, sae)
     if metadata.hook_name not in model.hook_dict:
         raise ValueError(f"This SAE is for another model: {name} has no {metadata.hook_name}.")
     if sae.cfg.d_in != model.cfg.d_model:
@@ -100,3 +104,24 @@ def require_fit(model: TransformerBridge, sae: SAE, latent: int | None = 0) -> N
         raise ValueError("No latent is known for this SAE: choose one by its number.")
     if not isinstance(latent, Integral) or not 0 <= int(latent) < sae.cfg.d_sae:
         raise ValueError(f"Latent {latent!r} is out of range: use 0 to {sae.cfg.d_sae - 1}.")
+
+
+def _require_usual_equations(model: TransformerBridge, sae: SAE) -> None:
+    """The exercises take it that latents are never negative, and that each adds z × one direction."""
+    config = sae.cfg
+    if config.architecture() not in ARCHITECTURES:
+        raise ValueError(
+            f"This SAE's architecture is {config.architecture()!r}. The workbook needs latents that are "
+            f"never negative and that rebuild one token's own activation: one of {ARCHITECTURES}."
+        )
+    if config.normalize_activations != "none":
+        raise ValueError(
+            f"This SAE rescales its input (normalize_activations is {config.normalize_activations!r}), "
+            "so a latent has no fixed direction and size here. Use one that has 'none', or a "
+            "checkpoint's folder together with its activation_scaler.json."
+        )
+    if skips_bos(sae) and not isinstance(model, Bridge):
+        raise ValueError(
+            "This SAE never saw BOS (see prepend_bos in its metadata), and this model would splice it "
+            "in there. Load both with load_gpt2_with_sae."
+        )

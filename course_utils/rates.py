@@ -7,6 +7,7 @@ from html import escape
 import pandas as pd
 from IPython.display import display
 
+from course_utils.highlights import without_maths
 from course_utils.intervals import Interval
 
 
@@ -49,7 +50,7 @@ def table_html(table: pd.DataFrame) -> str:
     with pd.option_context("display.max_colwidth", None):
         html = table.rename_axis(columns=[None] * table.columns.nlevels).to_html(border=0)
     html = re.sub(r" (to|=) (?=-?\d)", r"&nbsp;\1&nbsp;", html)  # An interval stays on one line.
-    return f'<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">{html}</div>'
+    return without_maths(html, "overflow-x:auto")
 
 
 def show_table(table: pd.DataFrame, title: str, source: str) -> None:

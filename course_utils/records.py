@@ -5,6 +5,7 @@ So no work is lost, and nobody can move the metric after seeing the result witho
 """
 
 import json
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -13,21 +14,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
+from numpy.typing import ArrayLike
 
 from course_utils.dashboards import highlight
-from course_utils.files import open_text, replacing
+from course_utils.files import open_text, user_path, write_text
 from course_utils.highlights import Example, Examples
+from course_utils.identity import sae_identity
 from course_utils.models import Loaded, chosen_source
 from course_utils.prompts import require_fit, single_tokens, tokenize
-from course_utils.write_ups import Entry, Log, WriteUp
+from course_utils.recorded import digest
+from course_utils.write_ups import RUNS, Entry, Log, WriteUp
 
 FORMAT_VERSION = 1
 METRICS = ("logprob", "logit")
+COLUMNS = ["max_activation", *(f"{run}_{metric}" for metric in METRICS for run in RUNS)]
 
 
 def read_record(path: str | Path) -> Log:
     """A saved record. This needs no model."""
-    with open_text(Path(path)) as file:
+    with open_text(user_path(path)) as file:
         try:
             saved = json.load(file)
         except json.JSONDecodeError as error:
@@ -42,7 +48,8 @@ def read_record(path: str | Path) -> Log:
 def source_for(path: str | Path, source: str | Path = "auto") -> str:
     """`source`, except that "auto" stays with the SAE on which the record at `path` began."""
     source = chosen_source(source)
-    return read_record(path).setup["source"] if source == "auto" and Path(path).exists() else source
+    begun = source == "auto" and user_path(path).exists()
+    return read_record(path).setup["source"] if begun else source
 
 
 class Record:
@@ -50,7 +57,7 @@ class Record:
 
     def __init__(self, path: str | Path, loaded: Loaded, latent: int) -> None:
         require_fit(loaded.model, loaded.sae, latent)
-        self.path, self.loaded, self.latent = Path(path).absolute(), loaded, int(latent)
+        self.path, self.loaded, self.latent = user_path(path).absolute(), loaded, int(latent)
         self._setup = {
             "model": "gpt2",
             "source": loaded.source,
@@ -58,9 +65,10 @@ class Record:
             "hook": loaded.sae.cfg.metadata.hook_name,
             "latent": self.latent,
             "fingerprint": loaded.fingerprint,
+            "identity": sae_identity(loaded.sae),
             "libraries": {n: version(n) for n in ("sae-lens", "transformer-lens", "torch")},
         }
-        self._read()
+        self._declared = _terms(self._read().latest("plan"))
 
     def state_hypothesis(self, activates_for: str, more_than: str) -> None:
         if _written(activates_for, more_than):
@@ -90,7 +98,7 @@ class Record:
         metric: str,
         targets: Sequence[str],
         prompts: Mapping[str, Sequence[str]],
-        prediction: str,
+        prediction: str | None = None,
     ) -> None:
         """Fix the metric, its target tokens, and named groups of prompts, before any run."""
         if metric not in METRICS:
@@ -99,31 +107,76 @@ class Record:
         for group in prompts.values():
             tokenize(self.loaded.model, group, self.loaded.sae)
         groups = {name: list(group) for name, group in prompts.items()}
-        self._add("plan", metric=metric, targets=list(targets), prompts=groups)
+        plan = {"metric": metric, "targets": list(targets), "prompts": groups}
+        self._add("plan", **plan)
+        self._declared = _terms(plan)
+        if prediction is not None:
+            self.predict(prediction)
+
+    def predict(self, prediction: str) -> None:
+        """What you expect the declared experiment to show."""
         if _written(prediction):
-            self._add("prediction", text=prediction)
+            self._add("prediction", under=self.plan, text=prediction)
 
     @property
     def plan(self) -> Entry:
         """What was declared last: its `metric`, `targets` and `prompts`."""
-        if plan := self._read().latest("plan"):
-            return plan
-        raise ValueError("Declare the metric and the prompts first, with record.declare.")
+        return self._own_plan(self._read())
+
+    @property
+    def groups(self) -> list[str]:
+        """The names of the plan's groups of prompts, in order."""
+        return list(self.plan["prompts"])
 
     def run(self, ablation_table: Callable[..., pd.DataFrame], group: str) -> pd.DataFrame:
         """Call your `ablation_table` on one declared group of prompts, and keep the result."""
         plan = self._plan_with(group)
-        model, sae = self.loaded.model, self.loaded.sae
-        table = ablation_table(model, sae, plan["prompts"][group], self.latent, plan["targets"])
-        self._add("results", name=group, rows=json.loads(table.to_json(orient="records")))
+        model, sae, prompts = self.loaded.model, self.loaded.sae, plan["prompts"][group]
+        table = ablation_table(model, sae, list(prompts), self.latent, list(plan["targets"]))
+        if lacking := [name for name in ("prompt", *COLUMNS) if name not in table]:
+            raise ValueError(f"Your table lacks the columns {lacking}, so it was not recorded.")
+        if list(table["prompt"]) != prompts:
+            raise ValueError("Your table must have one row for each prompt, in their order.")
+        if bad := [name for name in COLUMNS if not np.isfinite(table[name].astype(float)).all()]:
+            raise ValueError(f"Your table has NaN or infinity in {bad}, so it was not recorded.")
+        rows = json.loads(table.to_json(orient="records"))
+        self._add("results", under=plan, name=group, rows=rows)
         return table
 
+    def results(self, group: str) -> pd.DataFrame:
+        """What `run` gave for a group under the present plan.
+
+        `reconstruction`, `effect` and the like repeat the columns of the declared metric.
+        """
+        metric = self._plan_with(group)["metric"]
+        if not (rows := self._read().rows(group)):
+            raise ValueError(
+                f"The present plan has no results for {group!r}. Run the cell with record.run first."
+            )
+        table = pd.DataFrame(rows)
+        return table.assign(**{run: table[f"{run}_{metric}"] for run in RUNS})
+
+    def measure_control(
+        self, name: str, group: str, scores: Callable[[list[str]], ArrayLike]
+    ) -> None:
+        """`scores(prompts)` is the declared metric on each prompt, with the control's edit in place.
+
+        The effect is taken against this plan's own reconstruction.
+        """
+        plan, table = self.plan, self.results(group)
+        found = np.asarray(scores(list(table["prompt"])), dtype=float)
+        whole = found.shape == (len(table),)
+        self._add_control(plan, name, group, found - table["reconstruction"] if whole else found)
+
     def add_control(self, name: str, group: str, effects: Sequence[float]) -> None:
-        """A control's effect on the declared metric, for each prompt of a group."""
-        prompts, values = self._plan_with(group)["prompts"][group], np.asarray(effects, dtype=float)
-        if values.shape != (len(prompts),) or not np.isfinite(values).all():
-            raise ValueError(f"Give one finite effect for each of the {len(prompts)} prompts.")
-        self._add("control", name=name, group=group, effects=values.round(10).tolist())
+        """A control's effect on the declared metric, for each prompt of a group that has been run."""
+        self._add_control(self.plan, name, group, effects)
+
+    def controls(self, group: str) -> dict[str, np.ndarray]:
+        """Each control's effects on a group, under the present plan."""
+        self._plan_with(group)
+        entries = self._read().controls()
+        return {e["name"]: np.array(e["effects"]) for e in entries if e["group"] == group}
 
     def conclude(self, conclusion: str, contrast: str) -> None:
         """What the ablation shows, and how that differs from what a probe or steering would."""
@@ -134,7 +187,28 @@ class Record:
     def write_up(self) -> WriteUp:
         return self._read().write_up()
 
+    def _own_plan(self, log: Log) -> Entry:
+        if not (plan := log.latest("plan")):
+            raise ValueError("Declare the metric and the prompts first, with record.declare.")
+        self._declared = self._declared or _terms(plan)
+        if _terms(plan) != self._declared:
+            raise ValueError(
+                f"The plan in {self.path.name} was changed from somewhere else, such as another "
+                "kernel. Declare yours again, or open the record again to work on that one."
+            )
+        return plan
+
+    def _add_control(self, plan: Entry, name: str, group: str, effects: ArrayLike) -> None:
+        count, values = len(self.results(group)), np.asarray(effects, dtype=float)
+        if values.shape != (count,) or not np.isfinite(values).all():
+            raise ValueError(f"Give one finite number for each of the {count} prompts.")
+        self._add("control", under=plan, name=name, group=group, effects=values.round(10).tolist())
+
     def _plan_with(self, group: str) -> Entry:
+        """Every measurement starts here, so this is where the weights are looked over."""
+        require_fit(self.loaded.model, self.loaded.sae, self.latent)
+        if sae_identity(self.loaded.sae) != self._setup["identity"]:
+            raise ValueError("The SAE has been edited since the record was opened. Load it again.")
         plan = self.plan
         if group not in plan["prompts"]:
             raise ValueError(f"The declared groups are {list(plan['prompts'])}, not {group!r}.")
@@ -147,6 +221,12 @@ class Record:
             item if isinstance(item, Example) else highlight(self.loaded, self.latent, [item])[0]
             for item in items
         )
+        for example in examples:
+            if example.about not in (None, self.loaded.about(self.latent)):
+                raise ValueError(
+                    f"The example {example.text!r} is from another latent or SAE, and this record is "
+                    f"about {self.loaded.describe(self.latent)}. Run the dashboard's cell again."
+                )
         saved = [
             {
                 "prompt": e.text,
@@ -162,27 +242,37 @@ class Record:
     def _read(self) -> Log:
         """Always from disk, so that an old Record object cannot undo what a newer one saved."""
         log = read_record(self.path) if self.path.exists() else Log(self._setup, [])
-        if any(log.setup[part] != self._setup[part] for part in ("fingerprint", "hook", "latent")):
+        began = self._setup | log.setup  # Records up to 0.2.0 have no identity.
+        if any(began[p] != self._setup[p] for p in ("fingerprint", "identity", "hook", "latent")):
             raise ValueError(
                 f"{self.path.name} is about latent {log.setup['latent']} of {log.setup['release']}, "
-                f"whose weights or latent differ from these ({self.loaded.describe(self.latent)}). "
+                f"whose weights, settings or latent differ from these ({self.loaded.describe(self.latent)}). "
                 "Go back to that SAE and latent, or give the record a new file name."
             )
         return log
 
-    def _add(self, kind: str, **content: Any) -> None:
-        log = self._read()
-        last = log.latest(kind, content.get("name"))
-        if last and all(last[part] == value for part, value in content.items()):
-            return
-        entry = {"kind": kind, "time": datetime.now(UTC).isoformat(timespec="seconds"), **content}
-        saved = {
-            "format_version": FORMAT_VERSION,
-            "setup": log.setup,
-            "entries": [*log.entries, entry],
-        }
-        with replacing(self.path) as scratch:
-            scratch.write_text(json.dumps(saved, indent=1, ensure_ascii=False) + "\n", "utf-8")
+    def _add(self, kind: str, under: Entry | None = None, **content: Any) -> None:
+        """`under` is the plan that the entry was made for, which must still be the record's."""
+        # The lock is on this machine's own disk, since Google Drive has no locks.
+        lock = Path(tempfile.gettempdir(), f"course-utils-{digest(str(self.path.resolve()))}.lock")
+        with FileLock(lock):
+            log = self._read()
+            if under and _terms(under) != _terms(self._own_plan(log)):
+                raise ValueError("The plan changed while this was running. Run it again.")
+            last = log.latest(kind, content.get("name"))
+            if last and json.dumps([last[part] for part in content]) == json.dumps(
+                [*content.values()]
+            ):
+                return
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            entries = [*log.entries, {"kind": kind, "time": now, **content}]
+            saved = {"format_version": FORMAT_VERSION, "setup": log.setup, "entries": entries}
+            write_text(self.path, json.dumps(saved, indent=1, ensure_ascii=False) + "\n")
+
+
+def _terms(plan: Entry) -> str:
+    """What makes two plans the same, or "" for no plan. The groups' order counts."""
+    return json.dumps([plan[part] for part in ("metric", "targets", "prompts")]) if plan else ""
 
 
 def _written(*parts: str | Example) -> bool:

@@ -5,20 +5,17 @@ import tempfile
 import zlib
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 from transformers import PreTrainedTokenizerBase
 
 from course_utils.activations import capture, tokens_a_pass
-from course_utils.files import replacing
 from course_utils.texts import Document
 
 HOLD_OUT_ONE_IN = 20
@@ -96,16 +93,8 @@ def window_activations(
     model: TransformerBridge,
     tokens: Int[Tensor, "window pos"],
     hook_name: str,
-    cache: Path | None = None,
 ) -> Float[Tensor, "window pos d_in"]:
-    """Activations in bfloat16 with the heads side by side; kept in `cache`, if one is given."""
-    file = (
-        cache / f"{hashlib.sha256(tokens.numpy().tobytes()).hexdigest()[:24]}.safetensors"
-        if cache
-        else None
-    )
-    if file and file.exists():
-        return load_file(file, device=str(model.cfg.device))["activations"]
+    """Activations in bfloat16, with the heads side by side."""
     batches = tokens.split(max(1, tokens_a_pass(model.cfg.device) // tokens.shape[1]))
     activations = torch.cat(
         [
@@ -115,7 +104,4 @@ def window_activations(
     )
     if not activations.isfinite().all():
         raise ValueError(f"{hook_name} holds NaN or infinity. Run again with precision 'float32'.")
-    if file:
-        with replacing(file) as scratch:
-            save_file({"activations": activations}, scratch)
     return activations

@@ -9,41 +9,31 @@ import torch
 from sae_lens import TopKSAE, TopKSAEConfig
 from sae_lens.saes.sae import SAEMetadata
 
-from course_utils.files import replacing
-from course_utils.models import quiet_about_model_kwargs
+from course_utils.resumable import Resumable
+from course_utils.sae_loading import quiet_about_model_kwargs
 from course_utils.sae_settings import TrainSettings
 from course_utils.sae_step import Weights
 
 FORMAT_VERSION = 1
 
 
-class RunFolder:
+class RunFolder(Resumable):
     """Accepts a new or empty folder, or one with an unfinished run under the same settings."""
 
-    def __init__(self, path: Path, settings: TrainSettings) -> None:
-        self.path, self.settings = path, settings
-        self._file, self.checkpoint = path / "training.json", path / "checkpoint.pt"
-        self._record: dict[str, Any] = {}
-        if not self._file.exists():
-            if path.is_file() or any(path.glob("[!.]*")):
-                raise ValueError(f"{path} already holds something else. Choose a new folder.")
-            return
-        self._record = json.loads(self._file.read_text("utf-8"))
-        if self._record.get("format_version") != FORMAT_VERSION:
-            raise ValueError(f"{self._file} is in a format that this release does not know.")
-        if "report" in self._record:
-            raise ValueError(f"{path} holds a finished SAE. Choose a new folder.")
-        if other := {k: v for k, v in self._record["settings"].items() if v != vars(settings)[k]}:
-            raise ValueError(
-                f"The run in {path} began with {other}. Match it, or use a new folder."
-            )
+    def __init__(self, path: str | Path, settings: TrainSettings) -> None:
+        super().__init__(path, "training.json", [FORMAT_VERSION])
+        self.settings, self.checkpoint = settings, self.path / "checkpoint.pt"
+        if not self.record:
+            self.require_free()
+        elif "report" in self.record:
+            raise ValueError(f"{self.path} holds a finished SAE. Choose a new folder.")
+        else:
+            self.require_same(self.record["settings"], vars(settings))
 
-    def begin(self, text_fingerprint: str) -> None:
-        if self._record.get("text", text_fingerprint) != text_fingerprint:
-            raise ValueError(f"The run in {self.path} began on other text. Use a new folder.")
-        self._write(
-            format_version=FORMAT_VERSION, settings=asdict(self.settings), text=text_fingerprint
-        )
+    def fix_inputs(self, **digests: str) -> None:
+        for what, now in digests.items():
+            self.require_digest(what, self.record.get(what), now)
+        self.save(format_version=FORMAT_VERSION, settings=asdict(self.settings), **digests)
 
     def save_sae(self, weights: Weights, half: bool) -> TopKSAE:
         settings = self.settings
@@ -59,13 +49,8 @@ class RunFolder:
         return save_topk_sae(weights, settings.k, metadata, self.path, half)
 
     def finish(self, **results: Any) -> None:
-        self._write(**results)
+        self.save(**results)
         self.checkpoint.unlink()
-
-    def _write(self, **entries: Any) -> None:
-        self._record |= entries
-        with replacing(self._file) as scratch:
-            scratch.write_text(json.dumps(self._record, indent=2) + "\n", "utf-8")
 
 
 def save_topk_sae(

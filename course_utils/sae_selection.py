@@ -4,13 +4,30 @@ A product in bfloat16 or int8 is too rough to learn from, but good enough to dra
 Only the shortlist is then computed in float32, and the top k are taken from that.
 """
 
+from functools import cache
+
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from course_utils.devices import agrees, fastest_dtype, has_onednn
+
 Selection = tuple[Float[Tensor, "batch k"], Int[Tensor, "batch k"]]
 WORTH_A_SHORTLIST = 48  # With fewer latents than this for each place, one exact product is faster.
+
+
+def shortlist_dtype(device: str) -> torch.dtype:
+    """The fastest format for a product that need not be exact: on x86 processors, int8."""
+    return torch.int8 if has_onednn(device) and _int8_works() else fastest_dtype(device)
+
+
+@cache
+def _int8_works() -> bool:
+    x, W = torch.randn(2, 32, 64, generator=torch.Generator().manual_seed(0))
+    return agrees(
+        lambda: _int8_product(x, W, W[:, 0], torch.empty(32, 32)), W @ x.T + W[:, :1], 0.1
+    )
 
 
 def top_latents(

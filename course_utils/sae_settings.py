@@ -1,5 +1,6 @@
 """The settings of an SAE training run. `course-utils train-sae` takes each as an option."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,7 @@ class TrainSettings:
     seed: int = setting(0, "fixes the sample of text, its order and the first weights")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", os.path.expanduser(self.model))  # noqa: PTH111
         for name, value in vars(self).items():
             if name not in ("model", "hook", "center", "precision", "seed") and not value > 0:
                 raise ValueError(f"{name} must be above zero, not {value}.")

@@ -1,6 +1,7 @@
 """Train a TopK SAE on a model's activations. docs/train-sae.md describes the method."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,17 @@ from jaxtyping import Float
 from sae_lens import SAETransformerBridge
 from torch import Tensor
 
-from course_utils.devices import default_device, fastest_dtype, shortlist_dtype
-from course_utils.linear_layers import use_onednn
-from course_utils.recorded import digest
+from course_utils.devices import default_device, fastest_dtype
+from course_utils.files import user_path
+from course_utils.identity import model_identity, stored_digest
+from course_utils.language_models import load_language_model
+from course_utils.recorded import recorded
 from course_utils.sae_bos import add_bos_latent, is_outlier
 from course_utils.sae_data import Split, split_windows, window_activations
 from course_utils.sae_evaluation import Report, evaluate
 from course_utils.sae_folder import RunFolder
 from course_utils.sae_loop import Buffer, Learner, fit
+from course_utils.sae_selection import shortlist_dtype
 from course_utils.sae_settings import TrainSettings
 from course_utils.sae_step import TopKTrainer, Weights, initial_weights, unit_scale
 from course_utils.texts import file_documents, hub_documents
@@ -40,7 +44,7 @@ def train_sae(
     """
     if bool(text) == bool(dataset):
         raise ValueError("Give either text files or a data set.")
-    folder, device = RunFolder(Path(out), settings), default_device()
+    folder, device = RunFolder(out, settings), default_device()
     documents = (
         hub_documents(dataset, dataset_config, split, column)
         if dataset
@@ -48,10 +52,9 @@ def train_sae(
     )
     auto = settings.precision == "auto"
     dtype = fastest_dtype(device) if auto else getattr(torch, settings.precision)
-    model = SAETransformerBridge.boot_transformers(
-        settings.model, device=device, dtype=dtype, center_writing_weights=settings.center
+    model = load_language_model(
+        settings.model, device, dtype, center_writing_weights=settings.center
     )
-    use_onednn(model)
     if settings.context > model.cfg.n_ctx:
         raise ValueError(f"context is over {settings.model}'s limit of {model.cfg.n_ctx} tokens.")
     data = split_windows(
@@ -63,13 +66,8 @@ def train_sae(
         read_all=not dataset,
         seed=settings.seed,
     )
-    activations = None
-    if cache:  # The sum tells apart two models that were saved under one name.
-        weights_sum = sum(weight.sum().item() for weight in model.parameters())
-        key = [settings.model, f"{weights_sum:.4g}", settings.hook, settings.center, str(dtype)]
-        activations = Path(cache, digest(key))
-    rough = shortlist_dtype(device) if auto else dtype
-    sae = folder.save_sae(_fit(model, data, settings, folder, activations, rough), half)
+    shortlist = shortlist_dtype(device) if auto else dtype
+    sae = folder.save_sae(_fit(model, data, settings, folder, cache, shortlist), half)
     report = evaluate(model, sae, data.held_out.tokens(0, len(data.held_out.order)))
     folder.finish(dtype=str(dtype), report=report._asdict())
     return report
@@ -80,15 +78,27 @@ def _fit(
     data: Split,
     settings: TrainSettings,
     folder: RunFolder,
-    cache: Path | None,
+    cache: str | Path | None,
     dtype: torch.dtype,
 ) -> Weights:
     """Go through the windows one buffer at a time."""
     windows, size = data.train, settings.buffer // settings.context
     firsts = range(0, len(windows.order), size)
 
+    key = {"model": cache and model_identity(model), "hook": settings.hook}
+
     def load(first: int, count: int = size) -> Float[Tensor, "window pos d_in"]:
-        return window_activations(model, windows.tokens(first, count), settings.hook, cache)
+        tokens = windows.tokens(first, count)
+        compute = partial(window_activations, model, tokens, settings.hook)
+        if not cache:
+            return compute()
+        kept = recorded(
+            "activations",
+            key | {"tokens": tokens.tolist()},
+            lambda: {"bits": compute().view(torch.int16)},  # NumPy has no bfloat16.
+            folder=user_path(cache),
+        )
+        return kept["bits"].view(torch.bfloat16).to(model.cfg.device)
 
     sample = load(0, max(1, 8192 // settings.context)).float()
     reserved = int(is_outlier(sample))  # One latent and the first position, or neither.
@@ -112,7 +122,7 @@ def _fit(
         rows = load(firsts[number])[:, reserved:].flatten(0, 1)
         return Buffer(rows, torch.arange(len(rows)), np.zeros(len(rows), dtype=int))
 
-    folder.begin(data.fingerprint)
+    folder.fix_inputs(text=data.fingerprint, weights=stored_digest(settings.model))
     plan = (settings.batch, settings.epochs, k_start, settings.k, settings.seed)
     learner = Learner(trainer, scale, steps, *plan)
     fit({"sae": learner}, buffer, folder.checkpoint, checkpoint_at_end=True)

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from course_utils.activations import capture_ragged, encode_flat
+from course_utils.identity import model_identity, sae_identity
 from course_utils.models import Loaded
 from course_utils.prompts import require_fit
 from course_utils.recorded import Tensors, digest, recorded
@@ -62,12 +63,9 @@ def scan_texts(loaded: Loaded, documents: Sequence[Document]) -> Scan:
     """Scan `documents`, or read the result back if these weights have scanned them before."""
     require_fit(loaded.model, loaded.sae)
     passages = cut_passages(loaded.model, loaded.sae, documents)
-    config = loaded.sae.cfg
     key = {
         "version": METHOD_VERSION,
-        "weights": loaded.fingerprint,
-        "settings": [config.metadata.hook_name, config.metadata.model_from_pretrained_kwargs],
-        "shape": [config.architecture(), getattr(config, "k", None), config.metadata.context_size],
+        "weights": [model_identity(loaded.model), sae_identity(loaded.sae)],
         "text": digest([document.text for document in documents]),
     }
     return Scan(loaded, passages, **recorded("scan", key, lambda: _scan(loaded, passages)))

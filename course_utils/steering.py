@@ -1,7 +1,6 @@
 """Greedy replies to many prompts under many steering vectors, reading each prompt only once."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +10,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 
-from course_utils.language_models import weights_key
+from course_utils.activations import like_lengths
+from course_utils.identity import model_identity
 from course_utils.recorded import recorded
 
 CACHED_TOKENS_IN_A_BATCH = 3000
@@ -37,23 +37,20 @@ def steered_replies(
     With `answers`, a reply stops as soon as it is settled whether it gives its prompt's answer.
     """
     key = {
-        "version": 1,
-        "weights": weights_key(model),
+        "version": 2,
+        "model": model_identity(model),
         "prompts": list(prompts),
         "answers": answers and list(answers),
-        "steers": [(int(layer), _fingerprint(vector)) for layer, vector in steers],
+        "layers": [int(layer) for layer, _ in steers],
         "n_tokens": n_tokens,
     }
     tokens = recorded(
-        "replies", key, lambda: {"tokens": _generate(model, prompts, steers, n_tokens, answers)}
+        "replies",
+        key,
+        lambda: {"tokens": _generate(model, prompts, steers, n_tokens, answers)},
+        vectors=torch.stack([vector.cpu() for _, vector in steers]),
     )["tokens"]
     return [[_text(model, reply) for reply in replies] for replies in tokens]
-
-
-def _fingerprint(vector: Tensor) -> str:
-    """Tells vectors apart, yet survives the rounding that differs from machine to machine."""
-    signs = "".join("+" if value > 0 else "-" for value in vector[:128].tolist())
-    return f"{float(vector.norm()):.3g}{signs}"
 
 
 def _text(model: TransformerBridge, reply: Int[Tensor, " pos"]) -> str:
@@ -69,8 +66,11 @@ def _generate(
     answers: Sequence[str] | None,
 ) -> Int[Tensor, "steer prompt pos"]:
     replies = torch.full((len(steers), len(prompts), n_tokens), STOPPED, dtype=torch.int32)
-    batches = list(_batches(model, prompts, len(steers), n_tokens))
-    for rows, tokens in tqdm(batches, "Steering", leave=False):
+    sequences = [model.to_tokens(prompt) for prompt in prompts]
+    lengths = [sequence.shape[1] + n_tokens for sequence in sequences]
+    batches = like_lengths(lengths, CACHED_TOKENS_IN_A_BATCH // len(steers), padding=False)
+    for rows in tqdm(batches, "Steering", leave=False):
+        tokens = torch.cat([sequences[row] for row in rows])
         prefix = model.original_model(tokens[:, :-1], use_cache=True, logits_to_keep=1)
         cache = prefix.past_key_values
         cache.batch_repeat_interleave(len(steers))
@@ -92,21 +92,6 @@ def _generate(
             cache.batch_select_indices(torch.tensor(going, device=latest.device))
             running, latest = [running[index] for index in going], latest[going]
     return replies
-
-
-def _batches(
-    model: TransformerBridge, prompts: Sequence[str], copies: int, n_tokens: int
-) -> Iterator[tuple[list[int], Int[Tensor, "batch pos"]]]:
-    """Prompts of one length go together, so none is padded."""
-    tokens = [model.to_tokens(prompt) for prompt in prompts]
-    by_length = defaultdict(list)
-    for row, sequence in enumerate(tokens):
-        by_length[sequence.shape[1]].append(row)
-    for length, rows in by_length.items():
-        size = max(1, CACHED_TOKENS_IN_A_BATCH // (copies * (length + n_tokens)))
-        for start in range(0, len(rows), size):
-            some = rows[start : start + size]
-            yield some, torch.cat([tokens[row] for row in some])
 
 
 def _hooks(steers: Sequence[Steer]) -> list:

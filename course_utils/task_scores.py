@@ -12,9 +12,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformer_lens.model_bridge import TransformerBridge
 
+from course_utils.identity import require_clean
 from course_utils.intervals import Interval, rate_interval
-from course_utils.language_models import weights_key
-from course_utils.recorded import recorded
 from course_utils.reference.function_vectors import clean_and_corrupted, function_vector
 from course_utils.reference.probes import matched_random_vectors
 from course_utils.steering import Steer, steered_replies
@@ -106,15 +105,11 @@ def recorded_fluency(
     prompts: Sequence[str],
     replies: Sequence[Sequence[str]],
 ) -> Float[Tensor, "steer prompt"]:
-    """`fluency(model, prompt, reply)` for every reply that `steered_replies` gave."""
+    """`fluency(model, prompt, reply)` for every reply that `steered_replies` gave.
 
-    @cache
-    def score(prompt: str, reply: str) -> float:
-        return float(fluency(model, prompt, reply))
-
-    def compute() -> dict[str, Tensor]:
-        rows = tqdm(replies, "Scoring replies", leave=False)
-        return {"fluency": torch.tensor([list(map(score, prompts, row)) for row in rows])}
-
-    key = {"version": 1, "weights": weights_key(model), "text": [prompts, replies]}
-    return recorded("fluency", key, compute)["fluency"]
+    Only repeats are saved: no key could tell when a student's function has changed.
+    """
+    require_clean(model)
+    score = cache(lambda prompt, reply: float(fluency(model, prompt, reply)))
+    rows = tqdm(replies, "Scoring replies", leave=False)
+    return torch.tensor([list(map(score, prompts, row)) for row in rows])

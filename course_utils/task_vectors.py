@@ -1,6 +1,7 @@
 """What a function vector is built from: a task's split, its prompts, and a scan of the heads."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from torch import Tensor
 from transformer_lens.model_bridge import TransformerBridge
 
 from course_utils.head_patching import patch_every_head
-from course_utils.language_models import first_token, weights_key
+from course_utils.identity import model_identity
+from course_utils.language_models import first_token
 from course_utils.prompts import batches
 from course_utils.recorded import recorded
 from course_utils.reference import function_vectors as taught
@@ -19,7 +21,7 @@ from course_utils.reference.probes import last_token_activations
 
 Pair = tuple[str, str]
 TEMPLATE = "Q: {}\nA:"
-SHOTS, PROMPTS = 8, 16
+SHOTS, PROMPTS, FEWEST_TO_TUNE = 8, 16, 3
 
 
 class Split(NamedTuple):
@@ -54,16 +56,38 @@ def split_pairs(table: pd.DataFrame, without_leaks: Callable = taught.without_le
     """Up to 100 pairs to test on, 40 to tune on and the rest to build from, sharing no word."""
     pairs = sorted(set(zip(table["input"], table["output"], strict=True)))
     random.Random(0).shuffle(pairs)
+    split = _cut(pairs, without_leaks)
+    if len(split.build) <= SHOTS or sum(map(len, split)) < len(pairs) * 2 / 3:
+        # In a chain such as one → two → three, each scattered test pair costs its two neighbours.
+        split = max(split, _cut(_along_chains(pairs), without_leaks), key=lambda s: len(s.build))
+    if len(split.build) <= SHOTS:
+        raise ValueError(
+            f"Only {len(split.build)} of the {len(pairs)} pairs share no word with those held out, and "
+            f"a prompt needs {SHOTS + 1}. Give more pairs, with outputs that are mostly different."
+        )
+    return split
+
+
+def _cut(pairs: list[Pair], without_leaks: Callable) -> Split:
     test = pairs[: min(100, len(pairs) * 45 // 100)]
     rest = without_leaks(pairs, test)
-    tune = rest[: min(40, len(rest) * 2 // 5)]
-    build = without_leaks(rest, tune)
-    if len(build) <= SHOTS:
-        raise ValueError(
-            f"Only {len(build)} of the {len(pairs)} pairs share no word with those held out, and a "
-            f"prompt needs {SHOTS + 1}. Give more pairs, with outputs that are mostly different."
-        )
-    return Split(build, tune, test)
+    size = min(40, len(rest) * 2 // 5)
+    while len(build := without_leaks(rest, rest[:size])) <= SHOTS and size > FEWEST_TO_TUNE:
+        size -= 1
+    return Split(build, rest[:size], test)
+
+
+def _along_chains(pairs: list[Pair]) -> list[Pair]:
+    """The same pairs, with those that are linked by shared words next to each other."""
+    holding, found = defaultdict(list), {}
+    for pair in pairs:
+        for word in pair:
+            holding[word.casefold()].append(pair)
+    waiting = pairs[::-1]
+    while waiting:
+        found[pair := waiting.pop()] = None
+        waiting += [other for word in pair for other in holding.pop(word.casefold(), [])]
+    return list(found)
 
 
 def draw_episodes(pairs: Sequence[Pair]) -> list[tuple[list[Pair], Pair]]:
@@ -91,6 +115,6 @@ def scan_heads(
         on_clean = logprobs[range(len(targets)), targets]
         return HeadScan(mean_z, residuals.mean(dim=0), *sweep, on_clean)._asdict()
 
-    key = {"version": 1, "weights": weights_key(model), "text": [clean, corrupted, answers]}
+    key = {"version": 1, "model": model_identity(model), "text": [clean, corrupted, answers]}
     parts = recorded("heads", key, compute)
     return HeadScan(**{name: part.to(model.cfg.device) for name, part in parts.items()})

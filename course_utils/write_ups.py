@@ -2,14 +2,19 @@
 
 import json
 import re
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from course_utils.files import user_path, write_text
 from course_utils.intervals import mean_interval
+from course_utils.recorded import digest
 
 Entry = dict[str, Any]
 PART_OF_A_PLAN = ("prediction", "results", "control")
+RUNS = ("original", "reconstruction", "ablated", "effect")
+_BULLET = r"(?:[-+*]|\d{1,2}[.)]) "
 METRIC_NAMES = {"logprob": "log-probability", "logit": "raw logit"}
 
 
@@ -18,13 +23,13 @@ class WriteUp(NamedTuple):
     missing: list[str]
 
     def save(self, path: str | Path) -> Path:
-        """Save under `path`, or a numbered name beside it if a different text is already there."""
-        target, number = Path(path), 1
-        while target.exists() and target.read_bytes() != self.markdown.encode():
+        """Save under `path` in place of an earlier draft, but beside one that someone has edited."""
+        first = target = user_path(path)
+        number = 1
+        while target.exists() and not _is_draft(target.read_bytes().decode(errors="replace")):
             number += 1
-            target = Path(path).with_stem(f"{Path(path).stem}_{number}")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(self.markdown.encode())
+            target = first.with_stem(f"{first.stem}_{number}")
+        write_text(target, self.markdown)
         return target
 
     def __repr__(self) -> str:
@@ -48,26 +53,35 @@ class Log(NamedTuple):
         """The last such entry, or an empty one."""
         return next((e for e in reversed(self.current(kind)) if e.get("name") == name), {})
 
+    def rows(self, group: str) -> list[Entry]:
+        """A group's results, unless a number is lacking, which releases up to 0.2.0 let pass."""
+        rows, metric = (
+            self.latest("results", group).get("rows", []),
+            self.latest("plan").get("metric"),
+        )
+        wanted = ["max_activation", *(f"{run}_{metric}" for run in RUNS)]
+        return rows if all(row.get(name) is not None for row in rows for name in wanted) else []
+
+    def controls(self) -> list[Entry]:
+        return list({(e["name"], e["group"]): e for e in self.current("control")}.values())
+
     def hypothesis(self) -> str:
-        guess = self.latest("hypothesis")
-        sentence = "Latent {latent} activates for {activates_for} more than {more_than}."
-        return sentence.format(latent=self.setup["latent"], **guess) if guess else ""
+        return self._sentence(guess) if (guess := self.latest("hypothesis")) else ""
 
     def write_up(self) -> WriteUp:
         setup = self.setup
+        counterexamples = {e["examples"][0]["prompt"]: e for e in self.current("counterexample")}
         sections = {
-            "Hypothesis": _text(self.hypothesis()),
+            "Hypothesis": self._hypothesis(),
             "Supporting examples": _examples(self.latest("support")),
             "Minimal pair": _examples(self.latest("minimal_pair")),
-            "Counterexample": _examples(self.latest("counterexample")),
+            "Counterexample": "\n\n".join(map(_examples, counterexamples.values())),
             "Metric and prompts": self._plan(),
             "Prediction": self._prediction(),
             "Ablation against the reconstruction": self._results(),
             "Controls": self._controls(),
-            "Conclusion": _text(self.latest("conclusion").get("text", "")),
-            "Contrast with a probe and with steering": _text(
-                self.latest("contrast").get("text", "")
-            ),
+            "Conclusion": self._words("conclusion"),
+            "Contrast with a probe and with steering": self._words("contrast"),
         }
         missing = [title for title, body in sections.items() if not body]
         support = self.latest("support").get("examples", [])
@@ -75,7 +89,7 @@ class Log(NamedTuple):
             missing.append("Two different supporting examples on which the latent fires")
         groups = self.latest("plan").get("prompts", {})
         if self.current("results"):
-            missing += [f"Results for {g}" for g in groups if not self.latest("results", g)]
+            missing += [f"Results for {g}" for g in groups if not self.rows(g)]
         lines = [
             f"# Write-up: latent {setup['latent']}",
             f"Model {_code(setup['model'])}, SAE {_code(setup['release'])} (weights "
@@ -85,7 +99,31 @@ class Log(NamedTuple):
             else "No part is missing.",
             *(f"## {title}\n\n{body or '*Missing.*'}" for title, body in sections.items()),
         ]
-        return WriteUp("\n\n".join(lines) + "\n", missing)
+        return WriteUp(_as_draft("\n\n".join(lines)), missing)
+
+    def _before(self, entry: Entry, kind: str) -> list[Entry]:
+        """The entries of one kind that are older than `entry`."""
+        return [e for e in takewhile(lambda e: e is not entry, self.entries) if e["kind"] == kind]
+
+    def _sentence(self, guess: Entry) -> str:
+        more, less = (guess[part].strip().rstrip(".") for part in ("activates_for", "more_than"))
+        return f"Latent {self.setup['latent']} activates for {more} more than {less}."
+
+    def _hypothesis(self) -> str:
+        text, results = _text(self.hypothesis()), self._before(self.latest("hypothesis"), "results")
+        if text and results:
+            earlier = self._before(results[0], "hypothesis")
+            text += " **(Written after results had been seen.)**"
+            text += f" Before them it read: {_text(self._sentence(earlier[-1]))}" if earlier else ""
+        return text
+
+    def _words(self, kind: str) -> str:
+        if not (entry := self.latest(kind)):
+            return ""
+        stale = any(e is entry for e in self._before(self.latest("plan") or entry, kind))
+        return (
+            _text(entry["text"]) + "\n\n**(Written before the present plan was declared.)**" * stale
+        )
 
     def _plan(self) -> str:
         if not (plan := self.latest("plan")):
@@ -98,41 +136,50 @@ class Log(NamedTuple):
             f"{', '.join(map(_code, plan['targets']))}, declared at {plan['time']}. "
             f"Groups of prompts: {groups}. The record holds each prompt."
         )
-        if any(e["kind"] == "results" for e in self.entries[: self.entries.index(plan)]):
+        if self._before(plan, "results"):
             text += " **This plan was declared after an earlier plan's results had been seen.**"
         return text
 
     def _prediction(self) -> str:
         if not (guess := self.latest("prediction")):
             return ""
-        late = any(e["kind"] == "results" for e in self.entries[: self.entries.index(guess)])
+        late = bool(self._before(guess, "results"))
         return _text(guess["text"]) + " **(Written after results had been seen.)**" * late
 
     def _effects(self, group: str) -> list[float]:
         column = f"effect_{self.latest('plan')['metric']}"
-        return [row[column] for row in self.latest("results", group).get("rows", [])]
+        return [row[column] for row in self.rows(group)]
 
     def _results(self) -> str:
         rows, metric = [], self.latest("plan").get("metric")
-        for group, entry in {e["name"]: e for e in self.current("results")}.items():
-            table = entry["rows"]
+        for group in filter(self.rows, self.latest("plan").get("prompts", {})):
+            table = self.rows(group)
             fired = f"{sum(row['max_activation'] > 0 for row in table)} of {len(table)}"
-            runs = ("original", "reconstruction", "ablated")
-            means = [f"{fmean(row[f'{run}_{metric}'] for row in table):.2f}" for run in runs]
+            means = [f"{fmean(row[f'{run}_{metric}'] for row in table):.2f}" for run in RUNS[:-1]]
             rows.append([_text(group), fired, *means, _mean(self._effects(group))])
         header = ["Prompts", "Latent fires on", "Original", "Reconstruction", "Ablated"]
         return _table([*header, "Ablated − reconstruction"], rows)
 
     def _controls(self) -> str:
         rows = []
-        for name, entry in {e["name"]: e for e in self.current("control")}.items():
+        for entry in self.controls():
             gaps = [
                 a - b for a, b in zip(self._effects(entry["group"]), entry["effects"], strict=False)
             ]
-            rows.append([_text(name), _text(entry["group"]), _mean(entry["effects"]), _mean(gaps)])
+            names = _text(entry["name"]), _text(entry["group"])
+            rows.append([*names, _mean(entry["effects"]), _mean(gaps)])
         return _table(
             ["Control", "Prompts", "Its effect", "The latent's effect − the control's"], rows
         )
+
+
+def _as_draft(text: str) -> str:
+    """Ends in a digest of itself, by which a later save can tell that nobody has edited it."""
+    return f"{text}\n\n<!-- draft {digest(text)} -->\n"
+
+
+def _is_draft(text: str) -> bool:
+    return text == _as_draft(text.rpartition("\n\n<!-- draft ")[0])
 
 
 def _mean(values: list[float]) -> str:
@@ -152,7 +199,7 @@ def _examples(entry: Entry) -> str:
 
 def _table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows] if rows else []
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |".replace("\n", " ") for line in lines)
 
 
 def _code(text: str) -> str:
@@ -162,13 +209,21 @@ def _code(text: str) -> str:
 
 
 def _text(text: str) -> str:
-    """Paragraphs in which Markdown, HTML and maths marks are only characters."""
-    marks = re.compile(r"[\\`*_\[\]<>&|#~$]|^[-+=]|(?<=^\d)[.)]")
-    paragraphs = [" ".join(part.split()) for part in re.split(r"\n\s*\n", text)]
-    # MathJax reads the finished page, and pairs its delimiters only within one element.
-    return "\n\n".join(
-        marks.sub(
-            lambda m: f"<span>&#{ord(m[0])};</span>" if m[0] in "$\\" else f"&#{ord(m[0])};", part
+    """Paragraphs and lists, in which every other Markdown, HTML or maths mark is only a character.
+
+    The file is also read as plain text, so a mark is escaped only where it could do something.
+    """
+    marks = r"[`*\[|~]|(?<![^\W_])_|_(?![^\W_])|<(?=[A-Za-z/!?])|&(?=#?\w+;)|^[#>=]|^[-+](?![^-\s])"
+    paragraphs = []
+    for paragraph in re.split(r"\n\s*\n", text.strip()):
+        lines = (" ".join(part.split()) for part in re.split(rf"\n\s*(?={_BULLET})", paragraph))
+        items = (re.fullmatch(rf"({_BULLET}|)(.*)", line).groups() for line in lines)  # type: ignore[union-attr]
+        paragraphs.append(
+            "\n".join(mark + re.sub(rf"[$\\]|{marks}", _escape, rest) for mark, rest in items)
         )
-        for part in paragraphs
-    )
+    return "\n\n".join(paragraphs)
+
+
+def _escape(mark: re.Match[str]) -> str:
+    # MathJax reads the finished page, and pairs its delimiters only within one element.
+    return f"<span>\\{mark[0]}</span>" if mark[0] in "$\\" else f"\\{mark[0]}"

@@ -59,19 +59,26 @@ def _random_weights(threshold):
 
 @contextmanager
 def serving(answer):
-    """A loopback server. `answer(request)` gives a status and a body; yields (url, requests)."""
+    """A loopback server. `answer(request)` gives a status, a body and perhaps headers.
+
+    Yields (url, requests).
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
         def respond(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             requests.append(self)
-            status, body = answer(self)
+            status, body, *headers = answer(self)
+            if not isinstance(body, bytes):
+                body = (body if isinstance(body, str) else json.dumps(body)).encode()
             self.send_response(status)
-            self.send_header("Location", "/elsewhere")
+            moved = {"Location": "/elsewhere"} if 300 <= status < 400 else {}
+            for name, value in ({"Content-Length": len(body)} | moved | dict(*headers)).items():
+                self.send_header(name, value)
             with suppress(ConnectionError):  # The client may have stopped waiting.
                 self.end_headers()
-                self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
+                self.wfile.write(body * (self.command != "HEAD"))
 
         do_GET = do_HEAD = do_POST = respond
 

@@ -104,6 +104,23 @@ def test_a_source_that_breaks_a_rule_is_refused(tmp_path, old, new, message):
         build(tmp_path)
 
 
+def test_start_tells_an_outdated_copy_from_one_with_work_in_it(tmp_path, capsys):
+    main(["start", str(tmp_path)])
+    old, worked, *_ = sorted(tmp_path.iterdir())
+    for file in (old, worked):
+        notebook = nbformat.read(file, 4)
+        notebook.cells[-1].source = "my work"
+        notebook.cells[5:6] = [nbformat.v4.new_code_cell("mine")]
+        notebook.cells[2].id = "0123456789ab"  # The set-up cell of another fork.
+        notebook.cells[4].id = "ba9876543210" if file == old else notebook.cells[4].id
+        nbformat.write(notebook, file)
+    before = old.read_bytes()
+    capsys.readouterr()
+    main(["start", str(tmp_path)])
+    outdated = [line for line in capsys.readouterr().out.splitlines() if "outdated" in line]
+    assert len(outdated) == 1 and old.name in outdated[0] and old.read_bytes() == before
+
+
 def test_start_never_overwrites(tmp_path):
     main(["start", str(tmp_path / "mine")])
     first, *rest = sorted((tmp_path / "mine").iterdir())

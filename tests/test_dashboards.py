@@ -59,7 +59,8 @@ def test_what_a_scan_keeps_does_not_grow_and_is_reused_only_for_the_same_input(t
     monkeypatch.setattr("course_utils.scans.capture_ragged", None)
     assert torch.equal(scan_texts(tiny, documents(5)).around, small.around)
     with pytest.raises(TypeError):  # Other weights have to run the model.
-        scan_texts(tiny._replace(fingerprint="other"), documents(5))
+        tiny.sae.W_enc[0, 0] += 1e-3
+        scan_texts(tiny, documents(5))
 
 
 def test_an_attention_latents_direction_passes_through_w_o(tiny):

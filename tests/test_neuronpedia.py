@@ -6,6 +6,7 @@ import pytest
 from course_utils import neuronpedia as client
 from course_utils.files import cache_dir
 from course_utils.neuronpedia import Neuronpedia, NeuronpediaError, if_available
+from course_utils.recorded import load_tensors
 from tests.stand_ins import neuronpedia, serving
 
 KEY = "sk-np-a-test-key"
@@ -56,7 +57,44 @@ def test_custom_text_travels_as_data_and_comes_back_without_bos(connect):
     assert json.loads(requests[0].body) == {"feature": feature, "customText": 'a "cat" &sat'}
     assert (example.pieces, example.activations) == ([" a", ' "cat"', " &sat"], [0, 1, 2])
     assert requests[0].headers["x-api-key"] == KEY
-    assert KEY not in repr(example) + "".join(f.read_text() for f in cache_dir().rglob("*.json"))
+    assert KEY not in repr(example) + str(
+        [load_tensors(f)["json"].numpy().tobytes() for f in cache_dir().rglob("*.npz")]
+    )
+
+
+def dashboard_of(connect, *examples, **changes):
+    def answer(request):
+        shown = [{"tokens": tokens, "values": values} for tokens, values in examples]
+        return 200, neuronpedia(request)[1] | {"activations": shown} | changes
+
+    with serving(answer) as (url, _):
+        return connect(url).dashboard(3)
+
+
+def test_the_edge_of_a_document_shows(connect):
+    (example,) = dashboard_of(connect, ([" score", "<|endoftext|>", "Rain"], [0, 90, 8])).top
+    assert (example.text, example.peak) == (" score<|endoftext|>Rain", 8)
+
+
+def test_part_of_a_character_is_not_shown_as_latin_letters(connect):
+    cut = ["Ļ", "s", " rain", ",", " âĢ"], [0, 0, 8, 0, 0]
+    dashboard = dashboard_of(connect, cut, ([" è£ı", " café", " £"], [1, 0, 0]), pos_str=["ĪĴ"])
+    assert [example.text for example in dashboard.top] == ["\ufffds rain, \ufffd", " 裏 café £"]
+    assert set(dashboard.boosted[0][0]) == {"\ufffd"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_of_two_repeats_the_stronger_is_kept(connect, order):
+    examples = [([word, " rain"], [0, peak]) for word, peak in [("a", 30), ("b", 10), ("a", 4)]]
+    assert [example.peak for example in dashboard_of(connect, *examples[::order]).top] == [30, 10]
+
+
+def test_once_the_limit_is_used_up_what_was_fetched_still_shows(connect):
+    with serving(lambda r: neuronpedia(r) if len(requests) == 1 else (429, {})) as (url, requests):
+        first = connect(url).dashboard(3)
+        with pytest.raises(NeuronpediaError, match="hourly limit"):
+            connect(url).dashboard(4)
+        assert connect(url).dashboard(3) == first and len(requests) == 2
 
 
 @pytest.mark.parametrize(

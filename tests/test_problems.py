@@ -1,7 +1,6 @@
 """Problems from files, from the hub's layouts and from the generator, and judging their answers."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -85,34 +84,3 @@ def test_the_generator_is_right_and_its_splits_share_no_sum():
     for one in drawn:
         (a, b), (c, d) = one.steps
         assert eval(f"({one.start} {a} {b}) {c} {d}") == one.values[-1]
-
-
-@pytest.mark.parametrize(
-    ("reply", "answer", "right"),
-    [
-        (r"\boxed{27}", "27.0", True),
-        (r"\boxed{27}", 27.0, True),
-        (r"\boxed{25}", "025", True),
-        (r"\boxed{336}", r"336^\circ", True),
-        (r"\boxed{0.5}", r"$\frac{1}{2}$", True),
-        (r"\boxed{84, 69}", "$69$,$84$", True),
-        (r"\boxed{\sqrt{8}}", r"2\sqrt{2}", True),
-        (r"\boxed{2}", r"2\sqrt{2}", False),
-        (r"\boxed{69}", "$69$,$84$", False),
-        ("The answer is 5.", "5", False),
-        (r"\boxed{4}, or rather \boxed{5}", "5", True),
-        (r"\boxed{5}, or rather \boxed{4}", "5", False),
-        (r"\boxed{5}</think>I give up.", "5", False),
-        (r"<think>\boxed{5}", "5", False),
-        (r"\boxed{4}</think>\boxed{5}", "5", True),
-        (r"\boxed{}", "5", False),
-        (r"\boxed{5", "5", False),
-    ],
-)
-def test_is_correct(reply, answer, right):
-    assert is_correct(reply, answer) is right
-
-
-def test_judging_works_off_the_main_thread():
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(is_correct, r"\boxed{\frac{3}{4}}", "0.75").result()

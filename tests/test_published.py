@@ -6,6 +6,7 @@ import torch
 from course_utils.dashboards import highlight, local_dashboard
 from course_utils.indirect_objects import indirect_objects
 from course_utils.models import HubRefused, load_gpt2_with_sae
+from course_utils.neuronpedia import Neuronpedia
 from course_utils.sae_data import split_windows
 from course_utils.sae_evaluation import evaluate
 from course_utils.scans import scan_texts
@@ -43,6 +44,21 @@ def test_latent_21474_prefers_star_wars(residual):
     assert jedi.peak > 5 + wizard.peak
     forum = [document for document in load_texts() if document.source.startswith("forum")]
     assert 20 < local_dashboard(scan_texts(residual, forum), 21474).top[0].peak < 60
+
+
+def test_neuronpedia_answers_and_agrees_with_our_model(residual, tmp_path, monkeypatch):
+    """The notebooks go on without it, so only this can fail on it."""
+    monkeypatch.setenv("COURSE_CACHE", str(tmp_path))
+    client, prompt = Neuronpedia(residual), "Luke trained as a Jedi"
+    dashboard = client.dashboard(21474)
+    assert len(dashboard.top) == 8 and dashboard.histogram and dashboard.boosted
+    theirs, (ours,) = client.activations(21474, prompt), highlight(residual, 21474, [prompt])
+    assert theirs.text == prompt and theirs.peak == pytest.approx(ours.peak, rel=0.05)
+
+
+def test_the_web_text_loads(residual, tmp_path, monkeypatch):
+    monkeypatch.setenv("COURSE_CACHE", str(tmp_path))
+    assert len(load_texts(web=True)) == len(load_texts()) + 200
 
 
 def test_the_reported_duplicate_token_latents_matter_most():

@@ -1,10 +1,12 @@
 import html
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from markdown_it import MarkdownIt
 
+from course_utils.dashboards import highlight
 from course_utils.highlights import Example
 from course_utils.records import Record, read_record, source_for
 from course_utils.reference.ablation import ablation_table
@@ -117,7 +119,107 @@ def test_students_text_stays_text(record):
 
 def test_saving_the_write_up_never_replaces_an_edited_one(record, tmp_path):
     first = record.write_up().save(tmp_path / "up.md")
-    assert record.write_up().save(first) == first
+    record.state_hypothesis("cats", "dogs")
+    assert record.write_up().save(first) == first and "cats" in first.read_text("utf-8")
     first.write_text("my edits")
     assert record.write_up().save(first).name == "up_2.md"
     assert first.read_text() == "my edits"
+
+
+def test_two_writers_lose_nothing(record):
+    def write(name):
+        own = Record(record.path, record.loaded, 3)
+        for number in range(25):
+            own.state_hypothesis(f"{name} {number}", "dogs")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, "abcd"))
+    assert len(read_record(record.path).entries) == 100
+
+
+def test_numbers_stand_only_under_the_plan_that_they_were_made_for(record):
+    fill(record)
+    other = Record(record.path, record.loaded, 3)
+
+    def redeclared_midway(*args):
+        other.declare("logprob", [" hill"], {"main": ["a cat", "a dog", "an owl"]})
+        return ablation_table(*args)
+
+    for call in (
+        lambda: record.run(redeclared_midway, "main"),
+        lambda: record.run(ablation_table, "main"),
+        lambda: record.add_control("noise", "main", [1, 2, 3]),
+    ):
+        with pytest.raises(ValueError, match="changed from somewhere else"):
+            call()
+    with pytest.raises(ValueError, match="no results for 'main'"):
+        other.add_control("noise", "main", [1, 2, 3])
+    assert read_record(record.path).entries[-1]["kind"] == "plan"
+
+
+@pytest.mark.parametrize("metric", ["logit", "logprob"])
+def test_a_control_is_measured_against_the_plans_own_reconstruction(record, metric):
+    fill(record)
+    record.declare(metric, [" hill"], {"owls": PROMPTS["main"]})
+    table = record.run(ablation_table, *record.groups)
+    record.measure_control("shift", "owls", lambda prompts: table[f"reconstruction_{metric}"] + 2)
+    assert record.controls("owls")["shift"] == pytest.approx([2, 2, 2])
+    assert list(record.results("owls")["effect"]) == pytest.approx(list(table[f"effect_{metric}"]))
+
+
+def test_another_latents_examples_and_another_saes_settings_are_refused(record):
+    record.add_support(highlight(record.loaded, 3, ["the cat"]))
+    with pytest.raises(ValueError, match="another latent"):
+        record.add_support(highlight(record.loaded, 4, ["the cat"]))
+    record.loaded.sae.cfg.apply_b_dec_to_input = False
+    with pytest.raises(ValueError, match="has been edited"):
+        record.run(ablation_table, "main")
+    with pytest.raises(ValueError, match="new file name"):
+        Record(record.path, record.loaded, 3)
+
+
+def test_words_from_before_the_plan_or_after_the_results_are_flagged(record):
+    fill(record)
+    assert "(Written" not in record.write_up().markdown
+    record.state_hypothesis("owls", "cats.")
+    record.declare("logit", [" mat"], PROMPTS)
+    sections = dict(part.split("\n", 1) for part in record.write_up().markdown.split("## ")[1:])
+    assert "more than cats. **(Written after results" in sections["Hypothesis"]
+    assert "it read: Latent 3 activates for cats" in sections["Hypothesis"]
+    assert "before the present plan" in sections["Conclusion"]
+
+
+def test_the_write_up_keeps_every_counterexample_and_reads_as_plain_text(record):
+    record.add_counterexample("an owl", "First.")
+    record.add_counterexample("a hill", "Second.")
+    record.conclude("Two points:\n- p < 0.05 for effect_logit & more\n- -2 > -3\n1. done", "x")
+    text = record.write_up().markdown
+    assert "First." in text and "Second." in text
+    assert "Two points:\n- p < 0.05 for effect_logit & more\n- -2 > -3\n1. done" in text
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (
+            lambda t: t.assign(original_logprob=float("nan")),
+            "NaN or infinity in .'original_logprob",
+        ),
+        (lambda t: t.assign(effect_logit=float("inf")), "NaN or infinity"),
+        (lambda t: t.rename(columns={"effect_logit": "logit_effect"}), "lacks.*effect_logit"),
+        (lambda t: t[::-1], "in their order"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_its_cause(record, spoil, message):
+    record.declare("logprob", [" mat"], PROMPTS)
+    with pytest.raises(ValueError, match=message):
+        record.run(lambda *args: spoil(ablation_table(*args)), "main")
+
+
+def test_a_null_that_was_already_saved_is_written_up_as_missing(record):
+    fill(record)
+    saved = json.loads(record.path.read_text("utf-8"))
+    next(e for e in saved["entries"] if "rows" in e)["rows"][1]["original_logprob"] = None
+    record.path.write_text(json.dumps(saved))
+    write_up = record.write_up()
+    assert "Results for main" in write_up.missing and "activates for cats" in write_up.markdown

@@ -1,6 +1,7 @@
 """What earlier releases stored, from small files that they wrote (see released/make.py)."""
 
 import json
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -97,3 +98,8 @@ def test_a_record_opens_whole_and_takes_more(unpack, release, bundled):
     assert before.write_up().missing == []
     Record("record.json", bundled, bundled.latent).state_hypothesis("names", "verbs")
     assert read_record("record.json").entries[:-1] == before.entries
+
+
+def test_every_name_in_their_notebooks_and_manual_is_still_there():
+    names = (Path(__file__).parent / "released/names.txt").read_text().split()
+    assert len([pkgutil.resolve_name(name) for name in names]) > 150

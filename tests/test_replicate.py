@@ -18,7 +18,7 @@ from course_utils.cli import main
 from course_utils.reasoning import choosing, training
 from course_utils.reasoning.folder import Folder
 from course_utils.reasoning.intervening import targets
-from course_utils.reasoning.pipeline import replicate
+from course_utils.reasoning.pipeline import advance, replicate
 from course_utils.reasoning.run import Run
 from course_utils.reasoning.scoring import reproduced
 from tests.tiny_r1 import options, small_profile, write_tiny_r1
@@ -96,6 +96,14 @@ def test_one_changed_number_in_any_weight_is_noticed(r1_folder, tmp_path, name):
     save_file(weights, model / "model.safetensors", {"format": "pt"})
     with pytest.raises(ValueError, match="other weights"):
         replicate(small_profile(model), tmp_path / "run")
+
+
+def test_no_stage_runs_on_a_hooked_model(r1_folder, tmp_path):
+    run = replicate(small_profile(r1_folder), tmp_path, until="prepare")
+    run.reasoner.block.register_forward_hook(lambda module, inputs, x: x * 0.3)
+    with pytest.raises(ValueError, match="hook is still attached"):
+        advance(run, "generate")
+    assert not lines(tmp_path)
 
 
 def test_every_stage_in_bfloat16(r1_folder, tmp_path):

@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from course_utils.activations import capture
-from course_utils.devices import shortlist_dtype
 from course_utils.reference.sae import decode, sae_loss, topk_encode
-from course_utils.sae_selection import top_latents, wide_topk
+from course_utils.sae_selection import shortlist_dtype, top_latents, wide_topk
 from course_utils.sae_step import ADAM, TopKTrainer, Weights
 from course_utils.texts import load_texts
 

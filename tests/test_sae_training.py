@@ -1,6 +1,8 @@
 import json
 import random
+import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -89,6 +91,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(settings, text, tmp_path
 
     monkeypatch.setattr(TopKTrainer, "backward", step)
     monkeypatch.setattr(sae_loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(sae_loop, "time", SimpleNamespace(monotonic=lambda: 0))
     train_sae(settings, tmp_path / "whole", text=text)
     schedule, steps[:], stop_at[0] = list(steps), [], 40
     assert schedule[0] == 12 and set(schedule[len(schedule) // 4 + 1 :]) == {6}
@@ -106,6 +109,40 @@ def test_an_interrupted_run_resumes_to_the_same_weights(settings, text, tmp_path
     )
     with pytest.raises(ValueError, match="finished SAE"):
         train_sae(settings, tmp_path / "cut", text=text)
+
+
+def test_other_weights_get_neither_the_checkpoint_nor_the_cache(
+    settings, text, tmp_path, monkeypatch
+):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model = shutil.copytree(settings.model, tmp_path / "model")
+    settings = replace(settings, model="~/model", epochs=1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("course_utils.sae_training.evaluate", interrupt)
+        train_sae(settings, "~/cut", text=text, cache="~/kept")
+    checkpoint = tmp_path / "cut/checkpoint.pt"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:9000])
+    with pytest.raises(ValueError, match=r"checkpoint\.pt is damaged. Delete it"):
+        train_sae(settings, "~/cut", text=text)
+
+    network = AutoModelForCausalLM.from_pretrained(settings.model).requires_grad_(False)
+    network.transformer.h[0].mlp.c_fc.weight.copy_(network.transformer.h[0].mlp.c_fc.weight.flip(0))
+    network.save_pretrained(tmp_path / "changed")
+    (tmp_path / "changed/model.safetensors").replace(model / "model.safetensors")
+    with pytest.raises(ValueError, match="other weights"):
+        train_sae(settings, "~/cut", text=text)
+    train_sae(settings, "~/plain", text=text)
+    train_sae(settings, "~/cached", text=text, cache="~/kept")
+    for file in (tmp_path / "kept").iterdir():
+        file.write_bytes(file.read_bytes()[:500])
+    train_sae(settings, "~/mended", text=text, cache="~/kept")
+    for name in ("cached", "mended"):
+        torch.testing.assert_close(
+            weights(tmp_path / name), weights(tmp_path / "plain"), rtol=0, atol=0
+        )
 
 
 def test_a_data_set_streams_into_another_architecture_in_bfloat16(settings, tmp_path):

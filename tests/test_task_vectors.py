@@ -42,6 +42,22 @@ def test_no_word_is_in_two_parts_whatever_the_order_of_the_file(path):
     assert split_pairs(table[::-1]) == split
 
 
+@pytest.mark.parametrize("lengths", [[30], [100], [200], [7, 12, 26, 26, 154]])
+@pytest.mark.parametrize("rings", [False, True])
+def test_chains_are_cut_into_stretches(lengths, rings):
+    pairs = [
+        (f"{chain}-{n}", f"{chain}-{(n + 1) % (length + (not rings))}")
+        for chain, length in enumerate(lengths)
+        for n in range(length)
+    ]
+    table = pd.DataFrame(pairs, columns=["input", "output"])
+    split = split_pairs(table)
+    words = [{word for pair in part for word in pair} for part in split]
+    assert sum(map(len, words)) == len(set.union(*words)) and split_pairs(table[::-1]) == split
+    assert sum(map(len, split)) >= len(pairs) * 2 / 3 and len(split.test) >= len(pairs) / 4
+    assert len(split.build) >= 9 and len(split.tune) >= 3
+
+
 def test_a_task_with_few_different_outputs_gets_its_cause():
     table = pd.DataFrame({"input": list(map(str, range(60))), "output": ["even", "odd"] * 30})
     with pytest.raises(ValueError, match="outputs that are mostly different"):

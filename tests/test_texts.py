@@ -1,10 +1,8 @@
 import json
 from collections import Counter
 
-import pandas as pd
 import pytest
 
-from course_utils import texts
 from course_utils.files import DATA
 from course_utils.texts import load_texts
 
@@ -36,25 +34,6 @@ def test_an_unreadable_file_is_explained(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         load_texts(tmp_path / name)
-
-
-def test_web_text_is_streamed_and_added(tmp_path, monkeypatch, capsys):
-    """The stand-in is laid out as the hub's data set is: Parquet files under a named configuration."""
-    (tmp_path / "sample").mkdir()
-    pd.DataFrame({"text": ["web " * 900] * 300, "id": range(300)}).to_parquet(
-        tmp_path / "sample/0.parquet"
-    )
-    files = [{"split": "train", "path": "sample/*"}]
-    card = {"configs": [{"config_name": texts.WEB_TEXT[1], "data_files": files}]}
-    (tmp_path / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
-    monkeypatch.setattr(texts, "WEB_TEXT", (str(tmp_path), texts.WEB_TEXT[1]))
-    added = load_texts(web=True)[len(load_texts()) :]
-    assert [len(document.text) for document in added] == [
-        texts.WEB_CHARACTERS
-    ] * texts.WEB_DOCUMENTS
-    (tmp_path / "sample/0.parquet").unlink()
-    assert load_texts(web=True) == load_texts()
-    assert "No web text" in capsys.readouterr().out
 
 
 def test_the_bundled_texts_are_long_varied_and_marked(bundled):

@@ -16,7 +16,7 @@ from nbformat import NotebookNode
 from course_utils.authoring.colab import read_fork
 from course_utils.authoring.notebooks import Pair, make_pair
 from course_utils.authoring.pictures import add_pictures
-from course_utils.files import replacing
+from course_utils.files import write_text
 
 # Under these settings a solution gives the same answers on every machine.
 TEST_SETTINGS = {"COURSE_SAE": "bundled", "COURSE_PROFILE": "pocket", "CUDA_VISIBLE_DEVICES": ""}
@@ -37,8 +37,7 @@ def build(root: Path, only: Sequence[str] = (), execute: bool = False) -> None:
             (root / "notebooks" / name, pair.student),
             (solution, pair.solution),
         ):
-            with replacing(path) as scratch:
-                scratch.write_text(nbformat.writes(notebook) + "\n", "utf-8", newline="\n")
+            write_text(path, nbformat.writes(notebook) + "\n")
 
 
 def find_drift(root: Path, only: Sequence[str] = ()) -> list[str]:

@@ -6,6 +6,7 @@ from os.path import commonprefix
 import ipywidgets
 from IPython.display import HTML
 
+from course_utils.highlights import without_maths
 from course_utils.playgrounds import live_view
 from course_utils.plots import BLUE, GREY
 from course_utils.reasoning.arms import BASELINE, Arm
@@ -40,14 +41,14 @@ def reply_pair(run: Run, scores: Scores, arm: Arm, problem: str) -> HTML:
             f'<span style="opacity:.55">{escape(text[:shared])}</span>{escape(text[shared:])}</pre></div>'
         )
 
-    return HTML(
-        '<div class="tex2jax_ignore mathjax_ignore" style="width:860px;max-width:100%">'
+    html = (
         f"<p>{escape(asked['question'])} <b>Answer:</b> {escape(asked['answer'])}</p>"
         "<p><small>Grey text is the start that the two replies share. This arm changes "
         f"{len(_changed(run, arm))} of {len(run.scored)} replies.</small></p>"
         f'<div style="display:flex;gap:24px">{panel(BASELINE, GREY)}{panel(arm, BLUE)}</div>'
-        f"<small>{escape(run.caption)}</small></div>"
+        f"<small>{escape(run.caption)}</small>"
     )
+    return HTML(without_maths(html, "width:860px;max-width:100%"))
 
 
 def _changed(run: Run, arm: Arm) -> list[str]:

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from course_utils.files import DATA, work_path
+from course_utils.devices import default_device
+from course_utils.files import DATA, user_path, work_path
 from course_utils.reasoning.pipeline import replicate
 from course_utils.reasoning.profiles import PROFILES, profile_named
 from course_utils.reasoning.run import Run
@@ -28,9 +29,9 @@ def open_run(choice: str | Path = "auto", **changes: Any) -> Run:
     name = str(choice) if choice != "auto" else os.environ.get("COURSE_PROFILE") or "auto"
     name = _automatic() if name == "auto" else name
     if name not in PROFILES:
-        if not (Path(name).expanduser() / "run.json").is_file():
+        if not (user_path(name) / "run.json").is_file():
             raise ValueError(f"{name!r} is not 'auto', one of {list(PROFILES)}, or a run's folder.")
-        return _open_folder(Path(name).expanduser(), changes)
+        return _open_folder(user_path(name), changes)
     profile = profile_named(name, **changes)
     different = {k: v for k, v in profile.fixed().items() if v != getattr(PROFILES[name], k)}
     if name in RECORDINGS and not different:
@@ -61,7 +62,7 @@ def _open_folder(path: Path, changes: dict[str, Any]) -> Run:
 
 
 def _automatic() -> str:
-    if torch.cuda.is_available() and torch.cuda.mem_get_info()[1] >= SMALLEST_GPU:
+    if default_device() == "cuda" and torch.cuda.mem_get_info()[1] >= SMALLEST_GPU:
         return "colab"
     if "google.colab" in sys.modules:  # Its CPU could not go on with a run that a GPU began.
         return "pocket"

@@ -8,16 +8,15 @@ from dataclasses import asdict
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
-from course_utils.files import replacing
 from course_utils.reasoning.problems import file_digests
 from course_utils.reasoning.profiles import Profile
+from course_utils.resumable import Resumable
 
-FORMAT_VERSION = 2
-_BEGUN = ".begun"  # Tells a folder that was killed while being made from someone else's.
+RECORD, VERSIONS = "run.json", (1, 2)
 LIBRARIES = ("course-utils", "torch", "transformers", "sae-lens", "peft", "math-verify", "datasets")
 
 
@@ -29,57 +28,27 @@ class Trace(NamedTuple):
     tokens: list[int]
 
 
-class Folder:
+class Folder(Resumable):
     """Whatever is read from here was written whole: a kill leaves at most a torn last line."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._launch = path, f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
-        file = path / "run.json"
-        if not file.is_file():
-            raise ValueError(f"{path} is not a run's folder: it has no run.json.")
-        self.record: dict[str, Any] = json.loads(file.read_text("utf-8"))
-        self.version = self.record.get("format_version")
-        if self.version not in (1, FORMAT_VERSION):
-            raise ValueError(f"{file} is in a format that this release does not know.")
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path, RECORD, VERSIONS)
+        if not self.record:
+            raise ValueError(f"{path} is not a run's folder: it has no {RECORD}.")
+        self._launch = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+        self.version = self.record["format_version"]
         # A setting that version 1 lacks has, as its default, what version 1 did.
         self.profile = Profile(**self.record["settings"])
         self.centred = self.record.get("sae_input", "centred") == "centred"
 
-    @staticmethod
-    def require_free(path: Path) -> None:
-        if path.is_file() or (any(path.glob("[!.]*")) and not (path / _BEGUN).exists()):
-            raise ValueError(f"{path} already holds something else. Choose a new folder.")
-
-    @staticmethod
-    def create(path: Path, profile: Profile, problems: pd.DataFrame, model: dict) -> None:
-        """The folder is a run once run.json is there, so that is written last."""
-        lines = map(json.dumps, problems.reset_index().to_dict("records"))
-        path.mkdir(parents=True, exist_ok=True)
-        (path / _BEGUN).touch()
-        _write(path / "problems.jsonl", "\n".join(lines))
-        record = {
-            "format_version": FORMAT_VERSION,
-            "settings": asdict(profile),
-            "sae_input": "raw",
-            "model": model,
-            "files": file_digests(profile),
-            "libraries": [_versions()],
-            "done": [],
-        }
-        _write(path / "run.json", json.dumps(record, indent=2))
-        (path / _BEGUN).unlink()
-
     def require_settings(self, profile: Profile) -> None:
-        if other := {k: v for k, v in self.profile.fixed().items() if v != getattr(profile, k)}:
-            raise ValueError(
-                f"The run in {self.path} began with {other}. Match it, or use a new folder."
-            )
+        self.require_same(self.profile.fixed(), profile.fixed())
 
     def note(self) -> None:
         """Save `record`, which lists each set of library versions that has worked on the run."""
         if (versions := _versions()) not in self.record["libraries"]:
             self.record["libraries"].append(versions)
-        _write(self.path / "run.json", json.dumps(self.record, indent=2))
+        self.save()
 
     @cached_property
     def problems(self) -> pd.DataFrame:
@@ -117,10 +86,19 @@ class Folder:
         return {problem: found[problem] for problem in self.problems.index if problem in found}
 
 
+def begin_run(folder: Resumable, profile: Profile, problems: pd.DataFrame, model: dict) -> None:
+    lines = [json.dumps(row) + "\n" for row in problems.reset_index().to_dict("records")]
+    record = {
+        "format_version": VERSIONS[-1],
+        "settings": asdict(profile),
+        "sae_input": "raw",
+        "model": model,
+        "files": file_digests(profile),
+        "libraries": [_versions()],
+        "done": [],
+    }
+    folder.begin(record, {"problems.jsonl": "".join(lines)})
+
+
 def _versions() -> dict[str, str]:
     return {name: metadata.version(name) for name in LIBRARIES}
-
-
-def _write(file: Path, text: str) -> None:
-    with replacing(file) as scratch:
-        scratch.write_text(text + "\n", "utf-8", newline="\n")

@@ -15,6 +15,7 @@ def read_replies(path: str | Path) -> pd.DataFrame:
     table = read_columns(
         path,
         {"question": ["question", "problem"], "mode": ["mode"], "response": ["response", "text"]},
+        megabytes=4000,
     )
     if table.empty:
         raise ValueError(f"{path} has no replies.")

@@ -7,7 +7,7 @@ import torch
 
 from course_utils.intervals import mean_interval, rate_interval
 from course_utils.reasoning import patterns
-from course_utils.reasoning.answers import is_correct
+from course_utils.reasoning.answers import final_text, is_correct
 from course_utils.reasoning.observing import PAPER_VIEWS, View, second_seed_matches
 from course_utils.reasoning.profiles import DIFFICULTIES, TOP
 from course_utils.reasoning.run import MODES, Run
@@ -27,9 +27,7 @@ def mode_table(run: Run) -> pd.DataFrame:
         traces = run.traces(mode)
         for difficulty in DIFFICULTIES:
             some = [traces[problem] for problem in run.ids(difficulty)]
-            finals = [
-                t.text.partition("</think>")[2] if mode == "thinking" else t.text for t in some
-            ]
+            finals = [final_text(t.text, mode == "thinking") for t in some]
             answers = run.problems.loc[run.ids(difficulty), "answer"]
             hits = {
                 "correct": sum(map(is_correct, finals, answers)),

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from course_utils.devices import releasing_memory
+from course_utils.identity import require_clean
+from course_utils.reasoning.folder import RECORD, VERSIONS, begin_run
 from course_utils.reasoning.importing import import_replies
 from course_utils.reasoning.intervening import intervene_stage
 from course_utils.reasoning.observing import observe_stage
@@ -15,6 +17,7 @@ from course_utils.reasoning.replies import generate_stage
 from course_utils.reasoning.report import write_report
 from course_utils.reasoning.run import Run, default_run_device, processes
 from course_utils.reasoning.training import train_stage
+from course_utils.resumable import Resumable
 
 WORK = {
     "generate": generate_stage,
@@ -28,9 +31,10 @@ def replicate(
     profile: Profile, out: str | Path, until: str = "report", traces: Sequence[str | Path] = ()
 ) -> Run:
     """Make or resume the run in `out`, up to and including the stage `until`."""
-    out, state = Path(out).expanduser(), processes()
+    state = processes()
     with state.main_process_first():
-        run = _resume(out, profile) if (out / "run.json").exists() else _begin(out, profile)
+        folder = Resumable(out, RECORD, VERSIONS)
+        run = _resume(folder.path, profile) if folder.record else _begin(folder, profile)
         for file in traces if state.is_main_process else ():
             import_replies(run, file)
     advance(run, until)
@@ -44,6 +48,7 @@ def advance(run: Run, until: str) -> None:
     """
     if until not in STAGES:
         raise ValueError(f"until must be one of {STAGES}, not {until!r}.")
+    require_clean(*run.loaded)
     state = processes()
     for stage in [stage for stage in STAGES[: STAGES.index(until) + 1] if stage in WORK]:
         new = stage not in run.record["done"]
@@ -60,13 +65,13 @@ def advance(run: Run, until: str) -> None:
         write_report(run)
 
 
-def _begin(out: Path, profile: Profile) -> Run:
+def _begin(folder: Resumable, profile: Profile) -> Run:
     """Nothing is written until the problems and the model have loaded."""
-    Run.require_free(out)
+    folder.require_free()
     problems, tokenizer = gather_problems(profile), load_tokenizer(profile.model)
     reasoner = load_reasoner(profile, tokenizer, default_run_device())
-    Run.create(out, profile, problems, reasoner.identity)
-    run = Run(out)
+    begin_run(folder, profile, problems, reasoner.identity)
+    run = Run(folder.path)
     run.tokenizer, run.reasoner = tokenizer, reasoner
     return run
 

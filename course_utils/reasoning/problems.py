@@ -1,12 +1,12 @@
 """Where a run's problems come from: the hub, a file, or the arithmetic generator."""
 
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from course_utils.datasets import read_problems
+from course_utils.files import user_path
 from course_utils.reasoning.arithmetic import sums
 from course_utils.reasoning.profiles import DIFFICULTIES, Profile
 from course_utils.recorded import digest
@@ -74,7 +74,7 @@ def gather_problems(profile: Profile) -> pd.DataFrame:
 def file_digests(profile: Profile) -> dict[str, str]:
     """A digest of the problems in each source that is a file here."""
     files = {source for source, _ in profile.sources().values() if source not in NAMED}
-    present = sorted(file for file in files if Path(file).expanduser().is_file())
+    present = sorted(file for file in files if user_path(file).is_file())
     return {file: digest(read_problems(file).to_numpy().tolist()) for file in present}
 
 
@@ -95,7 +95,7 @@ def read_source(source: str, name: str, limit: int, seed: int) -> pd.DataFrame:
         rows = [(one.question, str(one.values[-1])) for one in islice(mixed, limit)]
     elif source in HUB:
         rows = [row for part in HUB[source] for row in _download(part, limit, seed)]
-    elif Path(source).expanduser().is_file():
+    elif user_path(source).is_file():
         return read_problems(source)
     else:
         raise ValueError(f"{source!r} is neither a file nor one of {', '.join(NAMED)}.")

@@ -1,5 +1,6 @@
 """The replication's settings, and its four sizes. `course-utils replicate` takes each as an option."""
 
+import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,6 +57,7 @@ class Profile:
     cache_gb: float = setting(45.0, "memory for their keys and values, which may lower the batch")
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", os.path.expanduser(self.model))  # noqa: PTH111
         for name, value in vars(self).items():
             if name in ("layer", "seed"):
                 if value < 0:

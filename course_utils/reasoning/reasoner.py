@@ -1,7 +1,6 @@
 """Load a reasoning model: R1-Distill or SmolLM3 from the hub, a folder like them, or the pocket reasoner."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +18,7 @@ from transformers import (
 )
 
 from course_utils.devices import fastest_dtype, free_memory
-from course_utils.identity import weights_digest
+from course_utils.identity import network_digest
 from course_utils.linear_layers import pack_linear_layers
 from course_utils.reasoning import pocket
 from course_utils.reasoning.profiles import Profile
@@ -80,9 +79,7 @@ def load_reasoner(
             model = AutoModelForCausalLM.from_pretrained(
                 profile.model, revision=revision, dtype=dtype, device_map=device
             )
-        # The file, since what `model.config` holds changes from one transformers to the next.
-        settings = json.loads(_config_file(profile.model, revision).read_text("utf-8"))
-        weights = weights_digest(model.state_dict(), settings | {"transformers_version": None})
+        weights = network_digest(model, revision)
     config = model.config
     if config.model_type not in MODEL_TYPES or getattr(config, "use_sliding_window", False):
         raise ValueError("The model must be a Qwen2, a Llama or a SmolLM3, with full attention.")
@@ -92,8 +89,7 @@ def load_reasoner(
     pack_linear_layers(model)
     source = pocket.BASE if is_pocket else profile.model
     identity = {
-        # The hub's cache names a folder after the commit.
-        "revision": None if Path(source).is_dir() else _config_file(source, revision).parent.name,
+        "revision": _revision(source, revision),
         "precision": str(dtype).removeprefix("torch."),
         "weights": weights,
     }
@@ -111,10 +107,11 @@ def version_1_digest(model: PreTrainedModel, name: str) -> str:
     return digest.hexdigest()[:16]
 
 
-def _config_file(model: str, revision: str | None) -> Path:
+def _revision(model: str, asked: str | None) -> str | None:
+    """The commit that was just loaded, after which the hub's cache names its folder."""
     if Path(model).is_dir():
-        return Path(model, "config.json")
-    return Path(hf_hub_download(model, "config.json", revision=revision, local_files_only=True))
+        return None
+    return asked or Path(hf_hub_download(model, "config.json", local_files_only=True)).parent.name
 
 
 def chosen_dtype(precision: str, device: str) -> torch.dtype:

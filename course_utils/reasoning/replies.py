@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from course_utils.identity import require_clean
 from course_utils.reasoning.folder import Trace
 from course_utils.reasoning.generation import Edit, Job, Reply, generate, generate_as_finished
 from course_utils.reasoning.profiles import DIFFICULTIES
@@ -51,6 +52,7 @@ def try_edits(
     run: Run, edits: Mapping[Key, Mapping[str, Edit | None]], cap: int
 ) -> dict[Key, list[Trace]]:
     """Short Thinking replies that are not saved. `edits` gives each arm an edit for each problem."""
+    require_clean(*run.loaded)
     keys = [(arm, problem) for arm in edits for problem in edits[arm]]
     cap = min(cap, run.profile.cap)
     jobs = [run.job(problem, edit=edits[arm][problem])._replace(cap=cap) for arm, problem in keys]

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader
 from plotly.offline import get_plotlyjs
 
 from course_utils import plots
-from course_utils.files import replacing, spreadsheet_text
+from course_utils.files import replacing, spreadsheet_text, write_text
 from course_utils.rates import table_html, with_intervals
 from course_utils.reasoning import claims, figures, observation_tables, patterns, scoring
 from course_utils.reasoning.arms import BASELINE
@@ -54,8 +54,7 @@ def write_report(run: Run) -> None:
         reproduced=scoring.reproduced(run),
         plotly=get_plotlyjs(),
     )
-    with replacing(run.path / "report.html") as scratch:
-        scratch.write_text(html, "utf-8")
+    write_text(run.path / "report.html", html)
 
 
 def _observation(page: _Page) -> None:

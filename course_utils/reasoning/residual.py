@@ -1,7 +1,7 @@
 """Run the model over replies that are already written."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from functools import partial
 
 import torch
 from jaxtyping import Float
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 
-from course_utils.activations import Reached, like_lengths
+from course_utils.activations import like_lengths, stop_at_hook, tokens_a_pass
 from course_utils.reasoning.generation import Edit
 from course_utils.reasoning.reasoner import Reasoner, closing_token, require_finite
 from course_utils.reference.suppression import thinking_mask
@@ -24,19 +24,18 @@ def reply_activations(
     Replies come longest first, and no later block is run.
     """
     model = reasoner.model
-    found: list[Tensor] = []
 
-    def keep(module: object, inputs: object, x: Float[Tensor, "batch pos d"]) -> None:
-        found.append(x)
-        raise Reached
+    def run(tokens: Tensor, keep: Callable[[Tensor], None]) -> None:
+        with reasoner.block.register_forward_hook(lambda module, inputs, x: keep(x)):
+            model.model(tokens.to(model.device), use_cache=False)
 
     lengths = [len(prompt) + len(reply) for prompt, reply in zip(prompts, replies, strict=True)]
-    batches = like_lengths(lengths, model.device)
+    batches = like_lengths(lengths, tokens_a_pass(model.device))
     for batch in tqdm(batches, desc="Reading activations", leave=False, delay=2):
         rows = [torch.tensor([*prompts[i], *replies[i]]) for i in batch]
-        with reasoner.block.register_forward_hook(keep), suppress(Reached):
-            model.model(pad_sequence(rows, batch_first=True).to(model.device), use_cache=False)
-        for i, x in zip(batch, found.pop(), strict=True):
+        found = stop_at_hook(partial(run, pad_sequence(rows, batch_first=True)))
+        assert found is not None
+        for i, x in zip(batch, found, strict=True):
             own = x[len(prompts[i]) : lengths[i]].float()
             require_finite(own)
             yield i, own

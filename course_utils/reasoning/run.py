@@ -5,11 +5,12 @@ from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 
-import torch
 from accelerate import PartialState
 from sae_lens import SAE
+from torch import nn
 from transformers import PreTrainedTokenizerBase
 
+from course_utils.devices import default_device
 from course_utils.reasoning.arms import RANKS, Arm, arms
 from course_utils.reasoning.folder import Folder
 from course_utils.reasoning.generation import Edit, Job
@@ -28,15 +29,15 @@ MODES = {"thinking": "Thinking", "nothinking": "NoThinking", "filler": "NoThinki
 
 def processes() -> PartialState:
     """This process's place under `accelerate launch`. One may wait hours for another's shard."""
-    return PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(days=7))
+    return PartialState(cpu=default_device() == "cpu", timeout=timedelta(days=7))
 
 
 def default_run_device() -> str:
-    return str(processes().device) if torch.cuda.is_available() else "cpu"
+    return "cpu" if default_device() == "cpu" else str(processes().device)
 
 
 class Run(Folder):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str | Path) -> None:
         super().__init__(path)
         self.device = default_run_device()
         self._saes: dict[str, SAE] = {}
@@ -71,8 +72,7 @@ class Run(Folder):
         now = reasoner.identity["weights"]
         if self.version == 1:
             now = version_1_digest(reasoner.model, self.profile.model)
-        if now != began["weights"]:
-            raise ValueError(f"The run in {self.path} began with other weights. Use a new folder.")
+        self.require_digest("weights", began["weights"], now)
         return reasoner
 
     def sae(self, name: str = "thinking") -> SAE:
@@ -82,6 +82,11 @@ class Run(Folder):
             sae = SAE.load_from_disk(self.path / "saes" / name, self.device, dtype="float32")
             self._saes[name] = sae.requires_grad_(False)
         return self._saes[name]
+
+    @property
+    def loaded(self) -> list[nn.Module]:
+        """The model and the SAEs, as far as they are in memory."""
+        return [*self._saes.values(), *([self.reasoner.model] if "reasoner" in vars(self) else [])]
 
     def message(self, problem: str) -> str:
         """What the user says: the question, and the profile's instruction."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from course_utils.intervals import Interval, mean_interval, rate_interval
 from course_utils.rates import with_intervals
-from course_utils.reasoning.answers import is_correct
+from course_utils.reasoning.answers import final_text, is_correct
 from course_utils.reasoning.arms import BASELINE, CONTROLS, RANKS, RECONSTRUCTION, Arm
 from course_utils.reasoning.folder import Trace
 from course_utils.reasoning.run import Run
@@ -53,7 +53,7 @@ def score(run: Run, traces: Iterable[Trace], metrics: Callable = reply_metrics) 
     """A row for each Thinking reply, with the columns of LABELS."""
     rows, size, close = {}, run.profile.window, run.close
     for trace in traces:
-        tokens, final = trace.tokens, trace.text.partition("</think>")[2]
+        tokens, final = trace.tokens, final_text(trace.text, thinking=True)
         row = dict(metrics(trace.text, tokens, close))
         row["correct"] = is_correct(final, run.problems.at[trace.problem, "answer"])
         row["cut_off"] = not trace.finished

@@ -9,7 +9,6 @@ from jaxtyping import Int
 from sae_lens.saes.sae import SAEMetadata
 
 from course_utils import files
-from course_utils.devices import shortlist_dtype
 from course_utils.reasoning.profiles import Profile
 from course_utils.reasoning.replies import TRAINING_ARMS
 from course_utils.reasoning.residual import reply_activations
@@ -17,6 +16,7 @@ from course_utils.reasoning.run import Run, processes
 from course_utils.recorded import digest
 from course_utils.sae_folder import save_topk_sae
 from course_utils.sae_loop import Buffer, Learner, fit
+from course_utils.sae_selection import shortlist_dtype
 from course_utils.sae_step import TopKTrainer, initial_weights, random_weights, unit_scale
 
 SAMPLE_TOKENS = 8192  # For a centred SAE's first weights.

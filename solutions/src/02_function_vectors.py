@@ -530,7 +530,8 @@ check(reply_fluency)
 STRENGTHS = [-16, -4, -1, 0, 0.5, 1, 2, 4, 8, 16]
 prompts, wanted = zip(*zero_shot(split.tune), strict=True)
 replies = steered_replies(model, prompts, [Steer(layer, s * vector) for s in STRENGTHS], 5)
-fluency = recorded_fluency(reply_fluency, model, prompts, replies)
+# Your function takes a pass for each reply, so it scores only the first dozen words.
+fluency = recorded_fluency(reply_fluency, model, prompts[:12], [row[:12] for row in replies])
 
 right = [rate_interval(sum(map(gives_answer, row, wanted)), len(row)) for row in replies]
 measures = {"accuracy": right, "fluency, nats per token": map(mean_interval, fluency)}

@@ -364,14 +364,16 @@ releases
 loaded = load_gpt2_with_sae(SAE_SOURCE)
 device = default_device()
 
-with quiet_about_model_kwargs():
-    if loaded.source == "published":
-        sae = SAE.from_pretrained("gpt2-small-res-jb", "blocks.9.hook_resid_pre", device=device)
-    else:
-        sae = SAE.load_from_disk(loaded.folder, device=device, dtype="float32")
-processing = loaded.sae.cfg.metadata.model_from_pretrained_kwargs or {}
-model = SAETransformerBridge.boot_transformers("gpt2", device=device, **processing)
-loaded = loaded._replace(model=model.requires_grad_(False), sae=sae.requires_grad_(False))
+model, sae = loaded.model, loaded.sae  # An SAE of your own may need converting, which this has had.
+processing = sae.cfg.metadata.model_from_pretrained_kwargs or {}
+if loaded.source in ("published", "bundled"):
+    with quiet_about_model_kwargs():
+        if loaded.source == "published":
+            sae = SAE.from_pretrained("gpt2-small-res-jb", "blocks.9.hook_resid_pre", device=device)
+        else:
+            sae = SAE.load_from_disk(loaded.folder, device=device, dtype="float32")
+    model = SAETransformerBridge.boot_transformers("gpt2", device=device, **processing)
+    loaded = loaded._replace(model=model.requires_grad_(False), sae=sae.requires_grad_(False))
 
 hook_name = sae.cfg.metadata.hook_name
 print(loaded.name)

@@ -70,10 +70,10 @@ RECORD = work_path("04_record.json")
 RECORD = work_path("04_model_record.json")  # Keeps the model answers out of a student's record.
 
 # %%
-loaded = load_gpt2_with_sae(source_for(RECORD, SAE_SOURCE))
+chosen = load_gpt2_with_sae(source_for(RECORD, SAE_SOURCE))
+record = Record(RECORD, chosen, chosen.latent if LATENT is None else LATENT)
+loaded, latent = record.loaded, record.latent  # Everything below is about the record's latent.
 model, sae = loaded.model, loaded.sae
-latent = loaded.latent if LATENT is None else LATENT
-record = Record(RECORD, loaded, latent)
 caption = loaded.describe(latent)
 print(caption)
 
@@ -222,9 +222,11 @@ with if_available():
 # reasonable scores and prompts, and whoever chooses among them after seeing the results can find
 # nearly anything. So declare yours now. There are three groups of prompts: three to start on, 24
 # about Star Wars that stop just before a name, and the same 24 with the Star Wars words changed.
-# Edit the prompts and targets to suit your hypothesis. Keep the groups' names, which later cells use,
-# and note that a target must be one token, usually with a leading space. Then **predict the sign and
-# size of the effect** in each group.
+# Edit the prompts, the targets and the groups' names to suit your hypothesis. Keep the groups in this
+# order, and note that a target must be one token, usually with a leading space.
+#
+# Running the cell puts this *plan* in your record. Every later cell reads the plan and its results from
+# there, so old numbers cannot mix with a new plan. If you change the plan, run section 5 again.
 
 # %%
 METRIC = "logprob"
@@ -261,17 +263,18 @@ PROMPTS = {
     "Star Wars": [prompt for prompt, _ in PAIRS],
     "matched": [prompt for _, prompt in PAIRS],
 }
+record.declare(METRIC, TARGETS, PROMPTS)
+
+# %% [markdown]
+# Now **predict the sign and size of the effect** in each group.
 
 # %% tags=["student"]
-record.declare(METRIC, TARGETS, PROMPTS, prediction="")
+record.predict("")
 
 # %% tags=["solution"]
-record.declare(
-    METRIC,
-    TARGETS,
-    PROMPTS,
-    prediction="The names will become less likely after the Star Wars prompts, by something like "
-    "one nat, and the matched prompts will hardly move.",
+record.predict(
+    "The names will become less likely after the Star Wars prompts, by something like "
+    "one nat, and the matched prompts will hardly move."
 )
 
 # %% [markdown]
@@ -380,8 +383,9 @@ check(target_scores)
 # expect to agree?**
 
 # %%
-target_ids = single_tokens(model, TARGETS)
-short, long = FIRST_THREE[0], "After a long and rainy week in the hills, we cooked a simple soup"
+target_ids = single_tokens(model, record.plan["targets"])
+short = "Luke trained as a Jedi"
+long = "After a long and rainy week in the hills, we cooked a simple soup"
 tokens, mask = tokenize(model, [short, long], sae)
 gap = int((~mask[0]).sum())
 left, left_mask = (torch.stack([rows[0].roll(gap), rows[1]]) for rows in (tokens, mask))
@@ -514,7 +518,7 @@ check(ablation_table)
 # `record.run` calls your function on a declared group of prompts, and saves what it returns.
 
 # %%
-first = record.run(ablation_table, "first three")
+first = record.run(ablation_table, record.groups[0])
 print(caption)
 first.set_index("prompt").T.round(2)
 
@@ -545,37 +549,41 @@ if bundled:
 # effects on the larger group. Where $L$ stands still, a point lies on the diagonal.
 
 # %%
-star_wars = record.run(ablation_table, "Star Wars")
-matched = record.run(ablation_table, "matched")
+for group in record.groups[1:]:
+    record.run(ablation_table, group)
 
+topic = record.groups[1]
+main = record.results(topic)
 figure = plots.figure("Effect on log-probability (nats)", "Effect on raw logit")
 figure.add_scatter(
-    x=star_wars["effect_logprob"],
-    y=star_wars["effect_logit"],
-    text=star_wars["prompt"],
+    x=main["effect_logprob"],
+    y=main["effect_logit"],
+    text=main["prompt"],
     mode="markers",
-    name="a Star Wars prompt",
+    name=topic,
 )
-ends = [star_wars["effect_logprob"].min(), star_wars["effect_logprob"].max()]
+ends = [main["effect_logprob"].min(), main["effect_logprob"].max()]
 figure.add_scatter(
     x=ends, y=ends, mode="lines", name="equal effects", line={"color": plots.GREY, "dash": "dash"}
 )
 plots.show(figure, "Two scores for the same ablations", caption)
-opposite = (star_wars["effect_logit"] * star_wars["effect_logprob"] < 0).sum()
-print(f"The two scores disagree in sign on {opposite} of {len(star_wars)} prompts.")
+opposite = (main["effect_logit"] * main["effect_logprob"] < 0).sum()
+print(f"The two scores disagree in sign on {opposite} of {len(main)} prompts.")
 
 # %% [markdown]
 # Now the main result, on the metric that you declared. Three prompts are an anecdote; with a few
 # dozen you can estimate how much the mean would move on other prompts like them. The interval
 # covers only that. It says nothing about other kinds of prompt, other names or other SAEs.
+# `record.results` gives a group's table back, with the declared metric's effect in the column `effect`.
 
 # %%
-effect = f"effect_{METRIC}"
-figure = plots.figure("Peak activation of the latent", f"Ablated − reconstruction ({METRIC})")
-for group, table, symbol in [("Star Wars", star_wars, "circle"), ("matched", matched, "x")]:
+metric = record.plan["metric"]
+figure = plots.figure("Peak activation of the latent", f"Ablated − reconstruction ({metric})")
+for symbol, group in enumerate(record.groups[1:]):
+    table = record.results(group)
     figure.add_scatter(
         x=table["max_activation"],
-        y=table[effect],
+        y=table["effect"],
         text=table["prompt"],
         mode="markers",
         marker_symbol=symbol,
@@ -583,7 +591,7 @@ for group, table, symbol in [("Star Wars", star_wars, "circle"), ("matched", mat
     )
     fired = (table["max_activation"] > 0).sum()
     print(
-        f"{group}: fires on {fired} of {len(table)}; mean effect {mean_interval(table[effect]):+.2f}"
+        f"{group}: fires on {fired} of {len(table)}; mean effect {mean_interval(table['effect']):+.2f}"
     )
 plots.show(figure, "The effect on each prompt", caption)
 
@@ -594,20 +602,20 @@ plots.show(figure, "The effect on each prompt", caption)
 
 # %%
 at_bos = latent_activations(model, sae, model.to_tokens("Any text"))[0, 0, latent].item()
-everything = pd.concat([first, star_wars, matched], ignore_index=True)
+everything = pd.concat(map(record.results, record.groups), ignore_index=True)
 silent = everything[everything["max_activation"] == 0]
 print(f"{caption}\nActivation at BOS: {at_bos:.2f}")
-print(f"Silent prompts: {len(silent)}, of which {(silent[effect] != 0).sum()} show any effect")
+print(f"Silent prompts: {len(silent)}, of which {(silent['effect'] != 0).sum()} show any effect")
 
 # %% tags=["solution"]
 assert at_bos > 0 or (silent[["effect_logit", "effect_logprob"]] == 0).all(axis=None)
 for row in (1, 9):  # A row of a ragged batch equals that prompt run alone.
-    alone = ablation_table(model, sae, [star_wars["prompt"][row]], latent, TARGETS)
-    assert (alone.iloc[0, 1:] - star_wars.iloc[row, 1:]).abs().max() < 2e-3
+    alone = ablation_table(model, sae, [main["prompt"][row]], latent, TARGETS)
+    assert (alone.iloc[0, 1:] - main.iloc[row, 1:10]).abs().max() < 2e-3
 if bundled:
     assert at_bos == 0 and len(silent) >= 15
-    assert mean_interval(star_wars["effect_logprob"]).high < -0.2
-    assert abs(matched["effect_logprob"].mean()) < 0.05
+    assert mean_interval(main["effect_logprob"]).high < -0.2
+    assert abs(record.results("matched")["effect_logprob"].mean()) < 0.05
 
 # %% [markdown]
 # ## 6 · Could something else explain it?
@@ -648,7 +656,8 @@ check(matched_controls)
 
 # %% [markdown]
 # **Before you run it:** some of the control latents fire on the very same words. Do you expect
-# their effect to be zero?
+# their effect to be zero? `record.measure_control` gives your function a group's prompts, and subtracts
+# the reconstruction's scores from those that it returns.
 
 
 # %%
@@ -659,17 +668,24 @@ def score(logits: Float[Tensor, "batch vocab"]) -> Float[Tensor, " batch"]:
     return {"logit": logit, "logprob": logprob}[plan["metric"]].cpu()
 
 
-rows = []
-for prompt in star_wars["prompt"]:
-    tokens, mask = tokenize(model, [prompt], sae)
-    z = latent_activations(model, sae, tokens)[0, 1:]  # Without BOS.
-    others = [int(other) for other in matched_controls(z, latent, n=2)]
-    scores = torch.cat([score(run_scaled(model, sae, tokens, mask, i, 0.0)) for i in others])
-    sizes = z.norm(dim=0)
-    rows.append([scores.mean().item(), sizes[others].mean().item(), sizes[latent].item()])
-twins = pd.DataFrame(rows, columns=["score", "their size", "our size"])
+sizes = []
+
+
+def without_matched_latents(prompts: list[str]) -> list[float]:
+    scores = []
+    for prompt in prompts:
+        tokens, mask = tokenize(model, [prompt], sae)
+        z = latent_activations(model, sae, tokens)[0, 1:]  # Without BOS.
+        others = [int(other) for other in matched_controls(z, latent, n=2)]
+        runs = [score(run_scaled(model, sae, tokens, mask, i, 0.0)) for i in others]
+        scores.append(torch.cat(runs).mean().item())
+        sizes.append([z[:, latent].norm().item(), z[:, others].norm(dim=0).mean().item()])
+    return scores
+
+
+record.measure_control("matched latents", record.groups[1], without_matched_latents)
 print(f"{caption}\nMean norm of the activations over a prompt:")
-twins[["our size", "their size"]].mean().round(1)
+pd.DataFrame(sizes, columns=["our size", "their size"]).mean().round(1)
 
 # %% [markdown]
 # If the matched latents are much weaker than ours, they are too easy a control. The second control
@@ -683,30 +699,32 @@ def subtract(x: Float[Tensor, "batch pos d"], hook: HookPoint, vectors: Tensor) 
     return x - vectors
 
 
-tokens, mask = tokenize(model, list(star_wars["prompt"]), sae)
-lengths = latent_activations(model, sae, tokens)[..., [latent]] * sae.W_dec[latent].norm()
-noise = torch.randn(len(tokens), 1, sae.cfg.d_in, generator=torch.Generator().manual_seed(0))
-vectors = lengths * torch.nn.functional.normalize(noise, dim=-1).to(lengths)
-hook = (model.get_sae_hook_name(sae, "hook_sae_output"), partial(subtract, vectors=vectors))
-logits = model.run_with_hooks_with_saes(tokens, attention_mask=mask, saes=[sae], fwd_hooks=[hook])
+def with_a_random_direction(prompts: list[str]) -> Float[Tensor, " batch"]:
+    tokens, mask = tokenize(model, prompts, sae)
+    lengths = latent_activations(model, sae, tokens)[..., [latent]] * sae.W_dec[latent].norm()
+    noise = torch.randn(len(tokens), 1, sae.cfg.d_in, generator=torch.Generator().manual_seed(0))
+    vectors = lengths * torch.nn.functional.normalize(noise, dim=-1).to(lengths)
+    hooks = [(model.get_sae_hook_name(sae, "hook_sae_output"), partial(subtract, vectors=vectors))]
+    logits = model.run_with_hooks_with_saes(
+        tokens, attention_mask=mask, saes=[sae], fwd_hooks=hooks
+    )
+    return score(final_logits(logits, mask))
 
-baseline = star_wars[f"reconstruction_{METRIC}"]
-controls = {
-    "matched latents": twins["score"] - baseline,
-    "random direction": score(final_logits(logits, mask)).numpy() - baseline,
-}
-figure = plots.figure("What was removed", f"Effect ({METRIC})").update_layout(showlegend=False)
-figure.add_box(y=star_wars[effect], name=f"latent {latent}", boxpoints="all")
-for name, effects in controls.items():
-    record.add_control(name, "Star Wars", effects)
+
+topic = record.groups[1]
+record.measure_control("random direction", topic, with_a_random_direction)
+
+ours = record.results(topic)["effect"]
+figure = plots.figure("What was removed", f"Effect ({record.plan['metric']})")
+figure.update_layout(showlegend=False).add_box(y=ours, name=f"latent {latent}", boxpoints="all")
+for name, effects in record.controls(topic).items():
     figure.add_box(y=effects, name=name, boxpoints="all")
-    difference = mean_interval(star_wars[effect] - effects)
-    print(f"Our latent's effect − that of the {name}: {difference:+.2f}")
-plots.show(figure, "The latent beside its controls, on the Star Wars prompts", caption)
+    print(f"Our latent's effect − that of the {name}: {mean_interval(ours - effects):+.2f}")
+plots.show(figure, f"The latent beside its controls, on the {topic} prompts", caption)
 
 # %% tags=["solution"]
-if bundled:
-    assert all(mean_interval(star_wars[effect] - effects).high < 0 for effects in controls.values())
+beyond = [mean_interval(ours - effects) for effects in record.controls(topic).values()]
+assert len(beyond) == 2 and (not bundled or all(difference.high < 0 for difference in beyond))
 
 # %% [markdown]
 # The differences are taken prompt by prompt, which cancels whatever the two edits share.
@@ -728,8 +746,10 @@ if bundled:
 
 # %%
 SCALES = [0.0, 0.5, 1.0, 2.0, 3.0]
-tokens, mask = tokenize(model, list(star_wars["prompt"]), sae)
-figure = plots.figure("Scale of the latent (0 is ablation)", f"Mean change from scale 1 ({METRIC})")
+require_fit(model, sae, latent)
+topic, metric = record.groups[1], record.plan["metric"]
+tokens, mask = tokenize(model, record.plan["prompts"][topic], sae)
+figure = plots.figure("Scale of the latent (0 is ablation)", f"Mean change from scale 1 ({metric})")
 sweep = {}
 for name, keep_error, dash in [("reconstruction", False, "solid"), ("error kept", True, "dash")]:
     runs = {s: score(run_scaled(model, sae, tokens, mask, latent, s, keep_error)) for s in SCALES}
@@ -739,18 +759,18 @@ for name, keep_error, dash in [("reconstruction", False, "solid"), ("error kept"
         x=SCALES, y=[mean.value for mean in means], error_y=bars, name=name, line_dash=dash
     )
     print(f"Ablation, {name}: {means[0]:+.2f}")
-plots.show(figure, "Dose and response on the Star Wars prompts, with 95% intervals", caption)
+plots.show(figure, f"Dose and response on the {topic} prompts, with 95% intervals", caption)
 
 # %% tags=["solution"]
 # With the error kept, scale 1 is the original model, and scale 0 subtracts one direction from it.
-ours = latent_activations(model, sae, tokens)[..., [latent]]
-by_hand = partial(subtract, vectors=ours * sae.W_dec[latent])
+z = latent_activations(model, sae, tokens)[..., [latent]]
+by_hand = partial(subtract, vectors=z * sae.W_dec[latent])
 logits = model.run_with_hooks(
     tokens, attention_mask=mask, fwd_hooks=[(sae.cfg.metadata.hook_name, by_hand)]
 )
 assert (score(final_logits(logits, mask)) - runs[0.0]).abs().max() < 2e-3
-assert (star_wars[f"original_{METRIC}"] - runs[1.0].numpy()).abs().max() < 2e-3
-assert abs(sweep["reconstruction"][0].value - star_wars[effect].mean()) < 2e-3
+assert (main["original"] - runs[1.0].numpy()).abs().max() < 2e-3
+assert abs(sweep["reconstruction"][0].value - main["effect"].mean()) < 2e-3
 assert not model.acts_to_saes
 if bundled:
     for means in sweep.values():
@@ -759,7 +779,7 @@ if bundled:
 # %% [markdown]
 # ## 7 · What does this show?
 #
-# Three experiments could each be reported as "we found the Star Wars direction". They support
+# Three experiments could each be reported as "we found the direction for this feature". They support
 # different claims.
 #
 # | Method | What it does | Success shows that | It does not show that |
@@ -774,13 +794,17 @@ if bundled:
 #
 # If the ablation's interval includes zero, that is a result too: the latent may matter at other
 # positions or for other tokens, or the SAE may have split the feature among several latents.
-# If it excludes zero, compare the effect with the whole gap between the Star Wars prompts and the
-# matched ones.
+# If it excludes zero, compare the effect with the whole gap between your second group of prompts
+# and their matched ones in the third.
 
 # %%
-gaps = star_wars[f"reconstruction_{METRIC}"] - matched[f"reconstruction_{METRIC}"]
-print(f"{caption}\nStar Wars − matched, nothing removed: {mean_interval(gaps):+.2f}")
-print(f"Effect of the ablation:               {mean_interval(star_wars[effect]):+.2f}")
+topic, contrast = record.groups[1:3]
+main, matched = record.results(topic), record.results(contrast)
+if len(main) != len(matched):
+    raise ValueError(f"To pair them, give {topic!r} and {contrast!r} equally many prompts.")
+gaps = main["reconstruction"] - matched["reconstruction"]
+print(f"{caption}\n{topic} − {contrast}, nothing removed: {mean_interval(gaps):+.2f}")
+print(f"Effect of the ablation: {mean_interval(main['effect']):+.2f}")
 
 # %% [markdown]
 # Now write two short paragraphs. In the **conclusion**, give the effect against the reconstruction
@@ -792,21 +816,20 @@ print(f"Effect of the ablation:               {mean_interval(star_wars[effect]):
 record.conclude(conclusion="", contrast="")
 
 # %% tags=["solution"]
-main = mean_interval(star_wars[effect])
-beyond = [mean_interval(star_wars[effect] - effects) for effects in controls.values()]
+effect = mean_interval(main["effect"])
 verdict = (
     "So on these prompts the model's preference for the names depends in part on this latent, in "
     "the direction that I predicted."
-    if main.high < 0 and all(difference.high < 0 for difference in beyond)
+    if effect.high < 0 and all(difference.high < 0 for difference in beyond)
     else "So these prompts do not show that the names depend on this latent more than on the "
     "controls, which is not what I predicted."
 )
-on_matched, with_error = matched[effect].mean(), sweep["error kept"][0]
+on_matched, with_error = matched["effect"].mean(), sweep["error kept"][0]
 jedi, retold = pair[0].peak, counter[0].peak
 record.conclude(
     conclusion=f"""
-    On {len(star_wars)} Star Wars prompts, zeroing latent {latent} changed the five names' mean
-    {METRIC} by {main:+.2f} against the full reconstruction. On the matched prompts the change was
+    On {len(main)} Star Wars prompts, zeroing latent {latent} changed the five names' mean
+    {metric} by {effect:+.2f} against the full reconstruction. On the matched prompts the change was
     {on_matched:+.2f}. The effect differed from that of matched latents by {beyond[0]:+.2f}, and
     from that of a random direction by {beyond[1]:+.2f}. With the error term kept it was
     {with_error:+.2f}. {verdict}
@@ -828,8 +851,8 @@ record.conclude(
 
 # %%
 write_up = record.write_up()
-saved = write_up.save(RECORD.with_suffix(".md"))
-print(f"Hand in this notebook with {saved.name} and {RECORD.name}, from {RECORD.parent.name}/.")
+saved = write_up.save(record.path.with_suffix(".md"))
+print(f"Hand in this notebook with {saved.name} and {record.path.name}, from {saved.parent.name}/.")
 write_up
 
 # %% tags=["solution"]

@@ -7,6 +7,7 @@ from course_utils.authoring.grading.answers import read_answers, read_handouts
 from course_utils.authoring.grading.reports import Graded, write_reports
 from course_utils.authoring.grading.submissions import find_submissions
 from course_utils.authoring.grading.workers import Limits, run_all
+from course_utils.files import user_path
 
 
 def grade(submissions: Path, out: Path, limits: Limits, jobs: int | None = None) -> list[Graded]:
@@ -15,6 +16,7 @@ def grade(submissions: Path, out: Path, limits: Limits, jobs: int | None = None)
         raise OSError("Grading needs Linux or macOS. On Windows, use WSL.")
     if min(limits) <= 0 or (jobs is not None and jobs < 1):
         raise ValueError("The limits and the number of jobs must be above zero.")
+    submissions, out = user_path(submissions), user_path(out)
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise ValueError(
             f"{out} is not empty, and may hold marks that you edited. Use a new folder."
