@@ -32,7 +32,7 @@ def weights_digest(weights: Mapping[str, Tensor], settings: Any = None) -> str:
     total = xxhash.xxh3_128(json.dumps(settings, sort_keys=True).encode())
     for name, weight in sorted(weights.items()):
         total.update(f"{name} {tuple(weight.shape)} {weight.dtype}".encode())
-        total.update(weight.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        total.update(weight.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return total.hexdigest()
 
 

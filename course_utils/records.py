@@ -107,7 +107,7 @@ class Record:
         for group in prompts.values():
             tokenize(self.loaded.model, group, self.loaded.sae)
         groups = {name: list(group) for name, group in prompts.items()}
-        plan = {"metric": metric, "targets": list(targets), "prompts": groups}
+        plan: Entry = {"metric": metric, "targets": list(targets), "prompts": groups}
         self._add("plan", **plan)
         self._declared = _terms(plan)
         if prediction is not None:
@@ -214,7 +214,7 @@ class Record:
             raise ValueError(f"The declared groups are {list(plan['prompts'])}, not {group!r}.")
         return plan
 
-    def _add_examples(self, kind: str, items: Sequence[str | Example], **more: str) -> Examples:
+    def _add_examples(self, kind: str, items: Sequence[str | Example], **more: Any) -> Examples:
         if not _written(*items, *more.values()):
             return Examples()
         examples = Examples(

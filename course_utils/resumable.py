@@ -37,7 +37,7 @@ class Resumable:
                 f"The run in {self.path} began with {other}. Match it, or use a new folder."
             )
 
-    def require_digest(self, what: str, began: str | None, now: str) -> None:
+    def require_digest(self, what: str, began: str | None, now: str | None) -> None:
         """`began` is None where the folder has no digest of that yet."""
         if began not in (None, now):
             raise ValueError(f"The run in {self.path} began with other {what}. Use a new folder.")

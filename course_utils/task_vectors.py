@@ -79,7 +79,8 @@ def _cut(pairs: list[Pair], without_leaks: Callable) -> Split:
 
 def _along_chains(pairs: list[Pair]) -> list[Pair]:
     """The same pairs, with those that are linked by shared words next to each other."""
-    holding, found = defaultdict(list), {}
+    holding = defaultdict(list)
+    found: dict[Pair, None] = {}
     for pair in pairs:
         for word in pair:
             holding[word.casefold()].append(pair)

@@ -103,8 +103,8 @@ def arm_jobs(run: Run) -> Callable[[Arm, str], Job]:
 
     def job(arm: Arm, problem: str) -> Job:
         if arm.kind == "forced":
-            pair = (traces(one.name)[problem] for one in (Arm("suppress", arm.rank), BASELINE))
-            return run.job(problem)._replace(begun=forced_start(run, *pair))
+            edited, plain = (traces(a.name)[problem] for a in (Arm("suppress", arm.rank), BASELINE))
+            return run.job(problem)._replace(begun=forced_start(run, edited, plain))
         direction = scored.index(problem) % DIRECTIONS if arm.kind == "random" else 0
         return run.job(problem, edit=edit(arm, direction))
 
