@@ -117,7 +117,7 @@ def test_start_tells_an_outdated_copy_from_one_with_work_in_it(tmp_path, capsys)
     before = old.read_bytes()
     capsys.readouterr()
     main(["start", str(tmp_path)])
-    outdated = [line for line in capsys.readouterr().out.splitlines() if "outdated" in line]
+    outdated = [line for line in capsys.readouterr().out.splitlines() if "is outdated" in line]
     assert len(outdated) == 1 and old.name in outdated[0] and old.read_bytes() == before
 
 
