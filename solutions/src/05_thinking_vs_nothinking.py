@@ -428,8 +428,9 @@ for name in PAPER_VIEWS:
 assert all(torch.equal(leading_latents(v.volume, v.tokens, 20), v.top) for v in views.values())
 
 # %% [markdown]
-# These numbers belong to our SAEs. The paper's top latents, 4416 and 10770, belong to its own, and the
-# same number in two SAEs means nothing. What we replicate is the rule that picks them.
+# These numbers belong to our SAEs. The paper's top latents, 4416 and 10770, belong to its own. What we
+# replicate is the rule that picks them. Our two lists may share numbers, because both SAEs started from
+# the same random directions. If they do, the starting point helped to decide which latents came top.
 #
 # ### Exercise 7: Figure 1
 #
