@@ -79,9 +79,9 @@ def test_in_colab_work_goes_to_drive_or_stops(tmp_path, monkeypatch):
 def test_colabs_python_is_found_or_fetched_and_no_other_will_do(monkeypatch):
     tools = {"python3.13": "/bin/python3.13", "conda": "/bin/conda"}
     monkeypatch.setattr("shutil.which", tools.get)
-    assert colab.environment_command("env") == ["/bin/python3.13", "-m", "venv", "env"]
-    del tools["python3.13"]
     assert "python=3.13" in colab.environment_command("env")
+    del tools["conda"]
+    assert colab.environment_command("env") == ["/bin/python3.13", "-m", "venv", "env"]
     monkeypatch.setattr(subprocess, "check_output", lambda *args, text: "Python 3.11.7")
     with pytest.raises(SystemExit, match=r"Colab has 3\.13"):
         colab.require_colabs_python("python")

@@ -8,8 +8,7 @@ PYTHON = "3.13"
 
 
 def environment_command(folder):
-    if python := shutil.which(f"python{PYTHON}"):
-        return [python, "-m", "venv", folder]
+    """conda comes first, since pyenv answers to the names of versions that it will not run."""
     if conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None):
         return [
             conda,
@@ -22,6 +21,8 @@ def environment_command(folder):
             f"python={PYTHON}",
             "pip",
         ]
+    if python := shutil.which(f"python{PYTHON}"):
+        return [python, "-m", "venv", folder]
     sys.exit(
         f"Colab has Python {PYTHON}. Install python{PYTHON}, or conda or micromamba to fetch it."
     )
