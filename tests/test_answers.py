@@ -57,6 +57,9 @@ from course_utils.reasoning.answers import is_correct
         ("37.5", r"37.5\%", True),
         (r"0.375\%", r"37.5\%", False),
         ("x=3", "3", True),
+        ("x+1=4", "4=x+1", True),
+        ("-0.0000001", "0.0000001", False),
+        (r"12.5\text{\%}", "0.125", True),
     ],
 )
 def test_one_box(box, gold, right):

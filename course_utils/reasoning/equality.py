@@ -66,24 +66,24 @@ def _equal(given: str, gold: str) -> bool:
     ]
     if not verify(*sides, allow_set_relation_comp=True, timeout_seconds=None):
         return False
-    # It rounds to six places, which makes all small numbers equal. So compare their sizes too.
-    first, second = (sorted(_sizes(side[0])) for side in sides)
+    # It rounds to six places, which makes all small numbers equal. So compare their ratio too.
+    first, second = (sorted(_values(side[0])) for side in sides)
     rounded = sum(not isinstance(side[0], str) and side[0].has(Float) for side in sides) == 1
     tolerance = 1e-4 if rounded else 1e-9
     pairs = zip(first, second, strict=True) if len(first) == len(second) else ()
-    return all(a == b or abs(a - b) <= tolerance * max(a, b) for a, b in pairs)
+    return all(a == b or abs(a - b) <= tolerance * max(abs(a), abs(b)) for a, b in pairs)
 
 
-def _sizes(formula: Any) -> list[Any]:
-    """The size of each number that `formula` gives: one, or those of a list, interval or equation."""
+def _values(formula: Any) -> list[Any]:
+    """The real numbers that `formula` gives: one, or those of a list, an interval or "x = ..."."""
     from sympy import Eq, FiniteSet, Interval, Tuple
 
-    if isinstance(formula, Eq):
-        return _sizes(formula.rhs)
+    if isinstance(formula, Eq) and formula.lhs.is_Symbol:
+        return _values(formula.rhs)
     if isinstance(formula, FiniteSet | Interval | Tuple):
-        return [size for part in formula.args for size in _sizes(part)]
-    size = abs(formula.doit().evalf(30)) if getattr(formula, "is_number", False) else None
-    return [size] if size is not None and size.is_comparable else []
+        return [value for part in formula.args for value in _values(part)]
+    value = formula.doit().evalf(30) if getattr(formula, "is_number", False) else None
+    return [value] if value is not None and value.is_comparable else []
 
 
 if __name__ == "__main__":
