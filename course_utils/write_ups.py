@@ -55,10 +55,8 @@ class Log(NamedTuple):
 
     def rows(self, group: str) -> list[Entry]:
         """A group's results, unless a number is lacking, which releases up to 0.2.0 let pass."""
-        rows, metric = (
-            self.latest("results", group).get("rows", []),
-            self.latest("plan").get("metric"),
-        )
+        rows = self.latest("results", group).get("rows", [])
+        metric = self.latest("plan").get("metric")
         wanted = ["max_activation", *(f"{run}_{metric}" for run in RUNS)]
         return rows if all(row.get(name) is not None for row in rows for name in wanted) else []
 

@@ -78,12 +78,8 @@ def _begin(folder: Resumable, profile: Profile) -> Run:
 
 def _resume(out: Path, profile: Profile) -> Run:
     run = Run(out)
-    if (run.version, profile.name, profile.controlled, run.profile.controlled) == (
-        1,
-        "pocket",
-        1,
-        3,
-    ):
+    old_pocket = run.version == 1 and profile.name == "pocket" and run.profile.controlled == 3
+    if old_pocket and profile.controlled == 1:
         profile = replace(profile, controlled=3)  # That was the profile's own value in 0.2.0.
     run.require_settings(profile)
     require_same_files(profile, run.record["files"])
